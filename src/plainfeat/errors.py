@@ -10,7 +10,8 @@ from plainfeat.thresholds import MOST_LISTED
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Matches a URL's query string, which may hold a secret. Some libraries print it in percent-encoded form.
 _QUERY = re.compile(r"""(\?|%3F)[\w-]+(=|%3D|&)\S*?(?=[.,:)"']*(\s|$))""")
-# Matches the password or token part of a URL. One slash is accepted, because `Path` turns "//" into "/".
+# Matches the password or token part of a URL. The URL may have one slash after its scheme, because `Path` turns
+# "https://" into "https:/".
 _LOGIN = re.compile(r"(\w\w:[/\\]{1,2})[^\s:/\\]*:(?!\d+[/\\])\S*@|(https?:[/\\]{1,2})[^\s/\\]*@", re.IGNORECASE)
 
 

@@ -7,7 +7,7 @@ A check defines its own threshold only if none of these is suitable, and then it
 ALL_BUT_STRAYS, NEARLY_ALL, LARGE_MAJORITY = 0.98, 0.95, 0.9
 STRAY_SHARE, SMALL_SHARE, NOTABLE_SHARE = 0.02, 0.05, 0.1
 
-# The z-scores at which a difference is significant. The higher one is for a test that is repeated on many columns.
+# The z-scores at which a difference is significant. `SURE_Z` is for a test that is repeated on many columns.
 CLEAR_Z, SURE_Z = 3.0, 4.0
 # Half the width of a 95% confidence interval, in standard errors.
 Z_95 = 1.96

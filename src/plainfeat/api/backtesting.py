@@ -121,9 +121,9 @@ def _period_result(fold: Fold, model: Predictor, predictions: Predictions, metri
 
 
 def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
-    """Return whether `max_features` is above the number of features that the user gave, so a search can add more.
+    """Return whether a search may add features: whether the user gave fewer features than `max_features`.
 
-    For a model made by `fit`, the two numbers are equal.
+    In a model made by `fit`, `max_features` equals the number of features that the user gave.
     """
     return bool(len(own_features(model)) < options.get("max_features", model.question.search.max_features))
 
@@ -167,8 +167,9 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
         "progress": None,
     }
     if (closed := problem.question.closed) is not None:
-        # `closed` is the column of dates on which each case ended and its label became known. It is normally inferred
-        # from the cases that are still open. The training rows have no open cases, so it is declared here.
+        # `closed` is the column that holds the date on which each case ended and its label became known. A search
+        # normally infers this column from the cases that are still open. But a fold's training rows contain only closed
+        # cases, so the column must be declared here.
         settling = dict.fromkeys(columns_in(target), Column(known=closed))
         given["columns"] = with_facts(settling, declared_columns(options.get("columns")))
     rows = problem.given.take(sorted_unique(problem.places[fold.training]))
@@ -184,9 +185,10 @@ def _made_again(model: Predictor, request: SearchRequest, fold: Fold, options: M
 
 
 def _in_hindsight(model: Predictor, problem: Problem) -> list[str]:
-    """Return the names of the columns and tables that the leakage checks excluded.
+    """Return the names of the columns and tables that the leakage checks excluded, using the whole data.
 
-    A backtest's search sees only the earlier records, so its own checks could miss these leaks.
+    Every fold of a backtest excludes these too. A fold has only the records from before its start, which may be too few
+    for its own checks to find the same leaks.
     """
     names = []
     for check in (*model.findings.checks, *problem.checks):
@@ -249,7 +251,7 @@ def _as_time(problem: Problem, moment: int | None) -> Any:
 
 
 def _boosted_predictions(found: Predictor, batch: Batch) -> Floats:
-    """Fit boosted trees to the found features of the training rows, and return their predictions for `batch`.
+    """Fit boosted trees on the training rows, using the features in `found`, and return predictions for `batch`.
 
     `found` has no model of its own, so these trees are used in place of the user's model. The result has the same
     columns as `Problem.outcomes`.

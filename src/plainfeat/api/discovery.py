@@ -336,7 +336,8 @@ def fit(
     """
     options = DEFAULTS.updated(_options_among(locals()))
     options = replace(options, include=features, candidates={}, max_features=len(named_nodes(features, "features")))
-    # Empty `candidates` turn the search off. They are not saved in the model, so that `Model.revise` can still search.
+    # An empty `candidates` turns the search off. That setting is not saved in the model, so that `Model.revise` can
+    # still search.
     request = make_request(rows, tables, _required(target), options).with_saved_options(candidates=None)
     return Model(searched(request, progress_of(progress)))
 

@@ -31,7 +31,8 @@ from plainfeat.search.validation.holdout import FEWEST_DEVELOPMENT_ROWS
 from plainfeat.storage.options import DEFAULTS, Features
 from plainfeat.tables.table import Table
 
-# If no feature is found, the output is one column of zeros with this name, since estimators reject zero columns.
+# If no feature is found, the output is one column of zeros with this name, because estimators reject an input that has
+# no columns.
 NO_FEATURES = "no features"
 _SEARCH_OPTIONS = (
     "max_features",
@@ -206,7 +207,7 @@ def _best_for_target(problem: Problem, steering: Steering, *, for_trees: bool) -
         else:
             proposals, _, selector = choose_features(problem, rows, (), steering, silently)
             members = selector.members
-    # There is no report here, so a warning must explain why a column that leaks the target was dropped.
+    # `FeatureSearch` writes no report, so a warning tells the user why a column that leaks the target was dropped.
     for column in proposals.columns():
         if column.left_out and "target" in column.left_out:
             message = f'"{column.name}" {column.left_out}, so it is left out. To keep it, name it in include.'

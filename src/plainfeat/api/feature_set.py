@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from plainfeat.api.encoder import Encoder
     from plainfeat.report.dictionary import Dictionary
 
-# The memory limit of the cache in `compute`. One call gains little from a cache, and its results need the memory.
+# The memory limit of the cache in `compute`. The limit is low because the cache lasts for only one call, so little of
+# it is reused, and the computed features need the memory.
 ONE_CALL_BYTES = 1 << 27
 _MOST_SHOWN = 20
 

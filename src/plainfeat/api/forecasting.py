@@ -18,7 +18,8 @@ from plainfeat.report.page.forecast_charts import ForecastCharts, few_series, se
 from plainfeat.tables.table import Table
 
 START = "start"
-# The number of periods to forecast is an estimate, as months differ in length. This many are added so none is missed.
+# Months differ in length, so the number of periods to forecast can only be estimated. This many spare periods are
+# added, so that no period is missed.
 _SPARE_STEPS = 3
 _FEWEST_PAST_PERIODS = 28
 

@@ -16,10 +16,10 @@ from plainfeat.tables.table import Table
 
 
 def readings_with_labels(table: Table, nodes: Sequence[Node], learned: Sequence[object]) -> dict[str, Reading]:
-    """Return how each column of `table` was parsed, and add the known categories of its text columns.
+    """Return how each column of `table` was parsed, with the known categories of each text column.
 
-    Key columns get no categories, nor do columns that the features (`nodes`) never read. `learned` holds the features'
-    fitted encodings, which list the categories that the model knows.
+    A text column gets categories only if the features (`nodes`) read it and it is not a key. `learned` holds the
+    features' fitted encodings, which list the categories that the model knows.
     """
     readings, parts = table.readings(), list(parts_within(tuple(nodes)))
     keys = {table.own_name(name) for part in parts for name in _keys_in(part)}

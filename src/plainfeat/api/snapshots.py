@@ -162,8 +162,8 @@ def eligible_rows(
 ) -> Any:
     """Return one row for each entity (such as a customer) that qualifies for a prediction at time `at`.
 
-    `check` is called with one arbitrary entity at that time. It can raise an error if the event logs do not cover the
-    time.
+    `check` is called with a batch of one row: an arbitrary entity at time `at`. This lets `check` raise an error if the
+    event logs do not cover that time.
     """
     if population is None:
         raise PlainfeatError("This model was fitted on rows that you supplied, so it needs such rows to predict for.")

@@ -67,7 +67,7 @@ class UsualShare:
 
 
 def largest_variation(periods: Iterable[Distance]) -> float:
-    """Return how far the most unusual time period is from the whole training data, minus sampling noise."""
+    """Return the largest distance between one time period and the whole training data, minus sampling noise."""
     return rounded(max([0.0, *(each.size - each.by_chance - EXTREME_Z * each.error for each in periods)]))
 
 

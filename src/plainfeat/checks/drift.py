@@ -34,18 +34,19 @@ from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, NOTABLE_SHARE, SMALL_S
 # The smallest drop in a metric such as AUC that is reported as a loss of accuracy. An error metric such as RMSE must
 # instead grow by the fraction `SMALL_SHARE` of its value.
 _LEAST_LOSS = 0.02
-# This widens a 95% confidence interval to about 99%, so only about 1 check in 200 falsely reports lower accuracy.
+# This factor widens a 95% confidence interval to about 99%. Only a fall in accuracy is reported, and not a rise, so
+# about 1 check in 200 gives a false alarm.
 _WIDENING = 1.3
 # The value of each metric for a model that ignores the features, and so is no better than guessing.
 _CHANCE_SCORES = {"r2": 0.0, "auc": 0.5}
-# Unseen categories are reported if their share of the rows rises by this much. It is below 5%, so that a new category
-# with 5% of the rows is detected.
+# Unseen categories are reported if their share of the rows rises by this much. The limit is a little below 5%, so that
+# a new category with 5% of the rows is still detected despite sampling noise.
 _LEAST_UNSEEN = 0.04
 # A change of scale (such as dollars to cents) is reported only if the values change by more than these factors. The
 # second factor is for a feature that grows over time, such as an all-time count, for which doubling is normal.
 _LEAST_FACTOR, _LEAST_FACTOR_IF_GROWING = 1.5, 30.0
-# A statistically significant drift in a feature is reported, even if it is small, when it moves the mean of the model's
-# linear predictor by at least this many of that predictor's standard deviations.
+# Even a small drift in a feature is reported if it is statistically significant and changes the predictions enough. The
+# mean of the model's linear predictor must move by at least this many standard deviations of the linear predictor.
 _LEAST_IMPACT = 0.05
 
 

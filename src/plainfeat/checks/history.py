@@ -58,11 +58,13 @@ class HistoryNeed:
         return self.reach_days if all(map(window_seconds, self.windows)) and not self.table.time_unit else None
 
     def is_checked_for(self, rows: Table) -> bool:
-        """Return whether the table can be checked for missing days when `rows` are scored.
+        """Return whether this table can be checked for missing days when the prediction rows `rows` are scored.
 
-        Only event logs whose times are dates are checked. A table of versions is not checked, because a version stays
-        valid however old it is. `rows` must also have the table's key columns and its `observed_from` column, if there
-        is one. Prediction rows that were generated from an event log lack these columns.
+        The table must be an event log whose times are dates. In a table of versions, days without records are normal,
+        because a version stays valid until it is replaced.
+
+        `rows` must have the columns that join it to the table, and the `observed_from` column if one is declared.
+        Prediction rows that were generated from an event log may lack these columns.
         """
         start = self.table.observed_from
         names = (*self.table.on, start) if isinstance(start, str) else self.table.on
@@ -104,7 +106,8 @@ def history_needs(nodes: Iterable[Node]) -> list[HistoryNeed]:
 def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
     """Return one `HistoryNeed` for each table that the user supplies, by table name.
 
-    A rollup is a table made by grouping a source table's records. Its needs are added to those of the source table.
+    A rollup is a table made by grouping a source table's records. The history that a rollup needs is added to the entry
+    of its source table.
     """
     merged: dict[str, HistoryNeed] = {}
     for need in history_needs(nodes):
@@ -117,7 +120,9 @@ def needs_by_name(nodes: Iterable[Node]) -> dict[str, HistoryNeed]:
 def _longest_days(window: Window) -> int:
     days = window_seconds(window) / DAY_SECONDS
     if isinstance(window, PreviousCalendar):
-        # The window skips the current calendar period, which may be nearly over. So it can reach back one more period.
+        # The window leaves out the current calendar period. On 31 March, "the previous month" starts on 1 February, two
+        # months back. So one more period is added.
         days *= (window.back + 2) / (window.back + 1)
-    # `days` uses the average month length. Consecutive real months can be longer, but by less than two days in total.
+    # `days` assumes months of average length. Real months can add up to more, but by less than two days. Rounding up
+    # covers one of those days, and a window of several months gets the other added.
     return math.ceil(days) + (1 if days % 1 and days > 32 else 0)

@@ -49,7 +49,8 @@ _FLOAT32_ROUNDING = (1e-5, 1e-5)
 class Unknown:
     """One reason why some records of a table, or their values of `column`, are unavailable at a prediction time.
 
-    A record is unavailable at the prediction time `t` if `after < t <= until`, using that record's two times.
+    `after` and `until` give two times for each record. The record is unavailable at the prediction time `t` if `after <
+    t <= until`.
 
     - `table`: the table's name, or None for the main table.
     - `at`: each main-table row's prediction time, in the same time units as this table.
@@ -368,7 +369,8 @@ def _changes(
 def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
     """Yield a `Leak`, with its cause, for each of the `leaking` columns.
 
-    Each step hides one more kind of data from `unknowns`. The first step that changes a column gives its cause.
+    Each step hides one more kind of data from `unknowns`. A column's cause is the kind of data that was newly hidden
+    when the column first changed.
     """
     batch, left = subject.batch, dict(leaking)
     for count, unknown in enumerate(unknowns, start=1):

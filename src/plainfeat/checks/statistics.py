@@ -77,8 +77,9 @@ def summaries_of(
 ) -> tuple[SourceSummary, dict[str, SourceSummary]]:
     """Return a summary of the main table and of each event log. `periods` has each time period's row indices."""
     rows = sample_of_rows(batch, question.entity, batch.rows.height)
-    # The target's columns are not used to define groups of rows. A new batch can't be limited to one such group,
-    # because its outcomes are not known yet.
+    # Rows are grouped by category, so that a later batch with only one category (such as electric cars) raises no false
+    # alarm. The target's columns are not used for this. Nobody can select a new batch by its outcome, which is not
+    # known yet.
     of_rows = Segmenter(rows, [*columns_in(question.target), *question.own_columns])
     nodes, logs = [*readers.nodes.values(), *question.conditions], dict[str, SourceSummary]()
     for need in history_needs(nodes):
@@ -106,7 +107,7 @@ def doubled(log: Log, sample: SourceSample, readers: FeatureInputs) -> list[Stre
 
     Records are compared only on their key, their time and the columns that the features use.
     """
-    # In a small table, all the records may repeat by accident or because it was made by hand.
+    # A small table is skipped. Its records may all have duplicates by accident, or because it was made by hand.
     if len(sample) < 2 * FEWEST_CASES or sample.days is None:
         return []
     # Different features may declare the same log with different columns. All of those columns are compared.
@@ -122,7 +123,8 @@ def _with_columns(
 ) -> SourceSummary:
     """Return `usual`, after adding summaries of any columns and lookup tables that it lacks.
 
-    It may already have some, because different features may declare the same event log with different columns.
+    Two features may declare the same event log with different columns. So `usual` may already hold the summaries for
+    the first declaration.
     """
     reads = [read for read in sample.read_all(columns) if read.subject not in usual.columns]
     joins = [join for join in sample.joins.values() if join.is_found.sum() >= FEWEST_ROWS]
@@ -177,7 +179,10 @@ def observe(
 
 @dataclass(frozen=True)
 class FeatureStatistics:
-    """One feature's training distribution. `grows`: the feature changes with time by nature, as age does."""
+    """One feature's training distribution.
+
+    `grows` is true if the feature naturally changes as time passes, as age does.
+    """
 
     missing: UsualShare
     unseen: UsualShare | None

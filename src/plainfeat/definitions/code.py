@@ -161,8 +161,8 @@ class Printer:
         if rule.symbol and not rest:
             return f"{rule.symbol}{self._receiver(first)}"
         if rule.symbol:
-            # A constant on the left may need `pf.constant`. Without it, Python would evaluate `1 + 2` itself, or swap
-            # the two sides of a comparison, when the printed code is run.
+            # A constant on the left may need `pf.constant`, so that the printed code builds the same definition.
+            # Otherwise Python would compute `1 + 2` as 3, and would turn `5 < x` into `x > 5`.
             needs_builder = isinstance(rest[0], Lit) or rule.takes == "value"
             left = self._receiver(first) if needs_builder else self._operand(first)
             # None is printed as `pf.constant(None)`, because running the code `== None` would build `is_null` instead.

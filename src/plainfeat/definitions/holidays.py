@@ -46,8 +46,9 @@ class Holidays:
             )
         first, last = complete[0] + 1, complete[-1] - 1
         dates = sorted(calendar)
-        # A holiday of most of a country's regions is added, even if the national list lacks it. Such holidays are rare
-        # and slow to find, so only one year is searched first.
+        # Add the holidays that most of the country's regions share, even if the national list lacks them. Searching the
+        # regions is slow and rarely adds anything. So one year is tried first, and the other years only if that year
+        # adds a holiday.
         if calendar.subdiv is None and _in_most_regions(calendar, [(first + last) // 2]):
             dates = sorted({*dates, *_in_most_regions(calendar, complete)})
         before, after = max(day for day in dates if day.year < first), min(day for day in dates if day.year > last)

@@ -228,9 +228,9 @@ class TableSpec:
 
     @cached_property
     def inherited(self) -> dict[str, str]:
-        """Maps this table's name for each column inherited from the parent table to the parent's name for it.
+        """The columns inherited from the parent table, as {name in this table: name in the parent table}.
 
-        If this table also stores a column with that name, the inherited column is used instead.
+        If this table stores its own column under an inherited name, the inherited column replaces it.
         """
         if self.parent is None:
             return {}
@@ -404,7 +404,7 @@ def walk(node: Node) -> Iterator[Node]:
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     """Apply `change` to each node of a formula, from the leaves up, and return the new formula.
 
-    An aggregate's filter and argument are not entered.
+    An aggregate counts as a leaf, so its filter and its argument are not visited.
     """
     match node:
         case Call():

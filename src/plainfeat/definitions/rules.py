@@ -53,7 +53,8 @@ class UnitRule(Enum):
 class Uses(Flag):
     """Flags for what an aggregate depends on, besides the values in its window. Combine several with `|`.
 
-    A missing flag could cause wrong feature values, so tests/contract/test_declarations.py checks them all.
+    A missing flag could cause wrong feature values, so tests/contract/test_declarations.py checks every aggregate's
+    flags.
     """
 
     VALUES_ONLY = 0

@@ -83,7 +83,7 @@ class SamePeriod:
 
     @property
     def cycles_back(self) -> range:
-        """For each time window, how many seasonal cycles ago it is, such as 1, 2, 3 for the last three weeks.
+        """The number of seasonal cycles to go back for each window, such as 1, 2, 3 for the last three weeks.
 
         Cycles are counted back from the prediction time plus `after`, the forecast's lead time.
         """

@@ -136,10 +136,10 @@ class Batch:
         return self._standpoint(at, Clock(zone_of(at), unit)), at, observed_from
 
     def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
-        """Choose microseconds or nanoseconds for comparing a table's `times` with the prediction rows' times, `own`.
+        """Choose microseconds or nanoseconds as the unit for comparing a table's `times` with `own`.
 
-        Nanosecond timestamps cover only the years 1677 to 2262. So a column of `own` that is stored in nanoseconds is
-        treated as microseconds, unless that would round its values.
+        `own` holds the time columns of the prediction rows. Microseconds are preferred for these columns, unless that
+        would round their values, because nanosecond timestamps cover only the years 1677 to 2262.
         """
         unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
         if unit == "us" or fits_nanoseconds(own[0]):

@@ -81,8 +81,10 @@ def snapshot_times(
     """Return the prediction times from `start` to `end`, both included, in the time zone of the log.
 
     With a period, such as every="month", each time is the start of a period. With a duration, such as every="14d", the
-    times are counted from `start`, or else from the beginning of the log's first day, week, month or year. If `start`
-    is None, a time is dropped when `where` would look back to before the start of the data.
+    times are counted from `start`.
+
+    If `start` is None, they are counted from the beginning of the log's first day, week, month or year, depending on
+    the duration's unit. Also, a time is then kept only if the log fully covers every window in `where`.
     """
     standpoint, step = database.own_standpoint(spec), spelled(every)
     if spec.time_unit:
@@ -177,9 +179,10 @@ def key_readings(log: TableSpec, readings: Mapping[str, Reading]) -> dict[str, R
 
 
 def _observed_throughout(node: Node) -> Node:
-    """Remove an aggregate's `observed_from` (when observation of an entity began) if it is a column name.
+    """Remove an aggregate's `observed_from` setting if the setting names a column.
 
-    Snapshots have only a key and a prediction time, so they lack that column.
+    Such a column says when observation of each entity began. Snapshots lack that column, because they have only a key
+    and a prediction time.
     """
     if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str):
         return node

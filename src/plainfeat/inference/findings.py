@@ -39,9 +39,9 @@ class DataFinding:
 class JoinFinding:
     """A join from the table `source` (None for the main table) to `table`, and how well their keys match.
 
-    - `columns`: the key columns in `source`. For the role "parts", they are instead the foreign key in `table`, which
-      is a child table such as order items.
-    - `matched`: the share of the keys in `columns` that are found in the other table.
+    - `columns`: the key columns in `source`. If `role` is "parts", `table` is a child table such as order items, and
+      `columns` is the foreign key in that child table.
+    - `matched`: the share of the keys in `columns` that have a match on the opposite side of the join.
     """
 
     source: str | None

@@ -50,7 +50,7 @@ def fetch_tables(inputs: UserInputs) -> UserInputs:
 
 
 def _with_new_names(declared: Sequence[TableSpec], others: Sequence[TableSpec]) -> tuple[TableSpec, ...]:
-    """Return the unique tables of `declared`, plus the tables of `others` whose names are not yet in the result."""
+    """Return `declared` without duplicates, plus each table of `others` that has a new name."""
     names = {spec.name for spec in declared}
     extra = {spec.name: spec for spec in reversed(others) if spec.name not in names}
     return tuple(dict.fromkeys([*declared, *reversed(extra.values())]))
@@ -92,7 +92,7 @@ def in_memory(
     stored += [each for spec in inferred for each in (spec, *spec.linked())]
     log = inputs.log.stored if inputs.log else None
     population = supplied or database.table(log.name if log else "")
-    # By default, sample by the largest log's entity key, so that each sampled entity keeps all its records there.
+    # By default, sample by the largest log's entity key, so that each sampled entity keeps all its records in that log.
     logs = [spec for spec in stored if spec.time is not None and not spec.is_untimed]
     largest = max(logs, key=lambda spec: database.table(spec.name).height, default=None)
     entity = inputs.named_entity or (largest.on if largest else ())

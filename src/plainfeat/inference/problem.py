@@ -38,7 +38,8 @@ class Gap:
     """A period in which a log has no records, such as an outage. All times are in microseconds.
 
     - `is_final`: whether the log ends with this gap.
-    - `reach`: the longest window that features may use. Rows within this time after the gap were skipped.
+    - `reach`: the longest time window that generated features may use. A row less than `reach` after the gap was
+      skipped, because its windows could overlap the gap.
     """
 
     start: int
@@ -117,7 +118,8 @@ class Problem:
     def has_own_clocks(self) -> bool:
         """Whether time is measured from each entity's own start, such as a machine's age in cycles.
 
-        If so, the model will be used on new entities, and not on later times.
+        Such times don't show which rows came later in the calendar. So the model is judged on new entities, and not on
+        later times.
         """
         is_many = self.entities.max() + 1 >= FEWEST_ENTITIES and bool(self.question.entity or self.grouped_by)
         return bool(self.time_unit and is_many and self.question.split != "time" and not self.is_clock_shared)

@@ -95,7 +95,7 @@ def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, La
     labels = LabelHistory(database, schema, sources, closing.column)
     delay = inputs.label_delay or labels.declared_delay(schema.tables)
     # A column's `known` setting hides each value until it is available. On a target column, that would hide the label
-    # at the prediction time, so the setting is removed. There it only says when the label becomes final.
+    # at the prediction time, so the setting is removed. For a target, `known` only says when the label becomes final.
     columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
     if isinstance(target, Col) and target.declared == UNDECLARED:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
@@ -132,7 +132,8 @@ def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, La
 def _without_young_cases(problem: Problem) -> Problem:
     """Drop the recently opened cases (such as loans) if the outcome depends on how long a case stays open.
 
-    Among recent cases only the quick ones have closed, so they would bias the model.
+    A recent case has an outcome only if it closed quickly. Training on recent cases would therefore bias the model
+    towards quick outcomes.
     """
     question, time = problem.question, problem.time
     if question.closed is None or time is None or question.label_delay is not None:
@@ -162,8 +163,8 @@ def _refuse_a_known_target(target: Node) -> None:
 def _possible_plan_notes(problem: Problem, logs: Sequence[TableSpec]) -> Iterator[str]:
     """Yield a note for each log that may hold planned events, although it is not declared as scheduled.
 
-    Such a log continues after the last outcome, at least as far as the forecast looks ahead (its lead time). Only the
-    user can tell whether the log's records were really known in advance.
+    For example, the forecast is made 7 days ahead, and a log of promotions continues at least 7 days after the last
+    outcome. Only the user can tell whether the promotions were really known in advance.
     """
     if (lead := problem.question.lead) is None:
         return
@@ -198,6 +199,6 @@ def _logs_to_check(inputs: UserInputs, schema: Schema, formulas: Sequence[Node])
     used += [spec for spec in schema.tables if inputs.is_searched and spec.name not in inputs.excluded]
     names = {spec.stored.name for spec in (*used, inputs.log) if spec}
     stored = (spec.stored for spec in schema.tables if spec.stored.name in names)
-    # Skip logs whose time is a number, such as cycles. Each entity may count from its own start, so the number of
-    # records per day cannot reveal a fault.
+    # Skip logs whose time is a number, such as engine cycles. Each engine may count its cycles from its own start, so
+    # the log has no shared calendar on which to look for faults, such as days with too few records.
     return [spec for spec in stored if spec.role == "events" and not (spec.is_untimed or spec.time_unit)]

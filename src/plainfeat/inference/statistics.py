@@ -21,7 +21,10 @@ def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
 
 
 def is_in_bulk(days: Floats) -> Flags:
-    """Return which of the times are neither stray dates nor placeholders, by the rule that gives a log its span."""
+    """Return one flag for each time, which is False for an outlying date, such as a typo or a placeholder.
+
+    The same rule (`bulk_of`) finds the first and last day of a log.
+    """
     whole = np.floor(days).astype(np.int64)
     active, counts = daily_counts(whole)
     return np.isin(whole, active[bulk_of(active, counts)])

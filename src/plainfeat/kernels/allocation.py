@@ -20,8 +20,8 @@ _LARGEST_BLOCK = 8 * _HUGE_PAGE
 # The most bytes of unused array memory that are kept for reuse. Any more go back to the operating system.
 _MOST_SPARE_BYTES = 1 << 28
 
-# Unused memory blocks, keyed by their `id` and oldest first. Only one thread can succeed in popping a key, so no lock
-# is needed.
+# Unused memory blocks, keyed by their `id` and oldest first. No lock is needed: a thread takes a block with `pop`,
+# which is atomic, so two threads never get the same block.
 _spare_blocks: dict[int, NDArray[np.uint8]] = {}
 
 
@@ -33,10 +33,12 @@ def allocated(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[
     """
     if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE:
         return np.empty(shape, dtype)
-    # Only whole, aligned pages inside a block become huge pages, so the block has one page more than the array needs.
+    # A huge page must start at an address that is a multiple of `_HUGE_PAGE`. The block has one spare page, so that the
+    # array can start at such an address.
     block = _block_of((math.ceil(size / _HUGE_PAGE) + 1) * _HUGE_PAGE)
-    # `block.data` is a memoryview, so NumPy treats `array` (not `block`) as the base of all later views. The block is
-    # therefore reused only after the last of those views is deleted.
+    # The block must not be reused while a view of `array` exists. Building `array` from the memoryview `block.data`
+    # makes every NumPy view keep `array` alive, and not just `block`. So the finaliser runs only after the last view is
+    # deleted.
     array = np.frombuffer(block.data, dtype, math.prod(shape), offset=-block.ctypes.data % _HUGE_PAGE)
     weakref.finalize(array, _keep_for_reuse, block).atexit = False
     return array.reshape(shape)

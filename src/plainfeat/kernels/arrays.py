@@ -74,7 +74,8 @@ def without(codes: Places, keep: Flags) -> Places:
     """Return the codes, with -1 wherever `keep` is False."""
     if len(codes) == 1 and keep.item():
         return codes
-    # -1 has every bit set, so a bitwise "or" does this with no branch, several times as fast as `np.where`.
+    # -1 has every bit set, so `code | -1` is -1, and `code | 0` is the code. This needs no branch, and is several times
+    # as fast as `np.where`.
     return codes | (keep.view(np.int8) - np.int8(1))
 
 

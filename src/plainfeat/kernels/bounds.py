@@ -78,8 +78,9 @@ def first_not_below(values: Integers, start: int, stop: int, wanted: int) -> int
 class Windows(NamedTuple):
     """The time window of each prediction row: row `q` has the key `keys[q]` and the records `starts[q]:stops[q]`.
 
-    A key's window usually moves forward from row to row. It can move backwards at month ends and daylight saving
-    changes, and often does if the key's rows have different observation starts (`observed_from`).
+    From one row of a key to the next, the window usually moves forward. It can move backwards at month ends and at
+    daylight saving changes. It often moves backwards if the key's rows have different observation starts
+    (`observed_from`).
     """
 
     keys: Places

@@ -24,7 +24,8 @@ _OPTIONS: dict[str, bool | str] = {"nogil": True, "error_model": "numpy"}
 _SIBLING_IMPORT = re.compile(rb"^from plainfeat\.kernels\.(\w+) import", re.MULTILINE)
 
 _loading = RLock()
-# Calls that register our functions with Numba. They are delayed until a loop is first used, to import Numba late.
+# Calls that register our functions with Numba. They wait until a loop is first used, so that Numba is not imported
+# before it is needed.
 _pending_registrations: list[Callable[[], object]] = []
 # Callbacks that run once in each process: the first time that Numba has to compile one of our loops.
 first_compilation_listeners: list[Callable[[], object]] = []

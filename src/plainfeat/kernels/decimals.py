@@ -9,7 +9,8 @@ from plainfeat.kernels.compiling import kernel
 _POWERS = 10.0 ** np.arange(23)
 # For each float32 exponent, the number of decimal places that gives five or six significant digits.
 _DECIMALS = 5 - np.floor((np.arange(256) - 126) * np.log10(2)).astype(np.int64)
-# How many precisions to try when rounding a float32. Each adds a digit, from 5 or 6 up to 9, which is always enough.
+# The number of attempts to round a float32. The first attempt keeps 5 or 6 significant digits, and each further attempt
+# keeps one more. Nine digits are always enough.
 _ATTEMPTS = 5
 _FRACTION_BITS = np.finfo(np.float32).nmant
 

@@ -13,7 +13,8 @@ from plainfeat.kernels.threads import balanced_ranges, even_ranges, run_in_parts
 
 Bins = NDArray[np.uint8]
 
-# Items with group code -1 go to this bin and are not sorted. In a byte, -1 is stored as 255, even after a right shift.
+# Items with group code -1 go to this bin and are not sorted. An item's bin is its code shifted right and stored in one
+# byte. The shift leaves -1 unchanged, and -1 in a byte is 255.
 _NO_BIN = 255
 # The most bins to distribute items into. A CPU core slows down if it writes to more memory regions than this in turn.
 _MOST_BINS = 128
@@ -74,7 +75,8 @@ class _Bins:
         counts, parts = np.zeros((len(self._parts), _NO_BIN + 1), np.int64), [slice(*part) for part in self._parts]
         run_in_parts(lambda n: _choose_bins(codes[parts[n]], shift, self._bins[parts[n]], counts[n]), range(len(parts)))
 
-        # The parts of the input run in parallel. In each bin, earlier parts come first, so the sort is stable.
+        # The input is cut into parts that are processed in parallel. Within each bin, items from earlier parts come
+        # first, so the sort is stable.
         counts = counts[:, : (max(size, 1) - 1 >> shift) + 1]
         self._offsets = np.concatenate([[0], counts.sum(axis=0).cumsum()])
         self._cursors = np.zeros((len(counts), _NO_BIN + 1), np.int64)

@@ -7,7 +7,8 @@ from plainfeat.kernels.arrays import FEW_ITEMS, LOOK_AHEAD, Integers, Places, re
 from plainfeat.kernels.compiling import kernel, prefetch, step
 from plainfeat.kernels.threads import even_ranges, run_in_parts
 
-# An array indexed by value is faster than hashing. It is used if max - min is at most about this times `len(values)`.
+# An array indexed by value is faster than a hash table, but needs a slot for every integer from the minimum to the
+# maximum. The array is used if that makes at most about this many slots per input value.
 _SLOTS_PER_VALUE = 8
 # 2**64 divided by the golden ratio. Multiplying by it gives well-spread hashes, even for ids that follow a pattern.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)

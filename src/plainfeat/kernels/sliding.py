@@ -106,8 +106,8 @@ def _read_short_windows(
 
 @step
 def _fold(state: Accumulator, inputs: RecordValues, start: int, stop: int) -> Accumulator:
-    # `stride` is always 1. Hiding this from the compiler prevents loop unrolling, which is slow for short windows.
-    # `max(record, 0)` lets the compiler omit its check for negative indices.
+    # `stride` is always 1, but the compiler cannot tell. That stops the compiler from unrolling the loop, which would
+    # be slower for short windows. `max(record, 0)` lets the compiler omit its check for negative indices.
     record, stride = start, min(stop, 1)
     while record < stop:
         prefetch(inputs.numbers, record + _RECORDS_AHEAD)
@@ -179,7 +179,8 @@ def _sweep(
 def _plan_tree(keys: Places, starts: Places, stops: Places, first: int, end: int) -> tuple[int, int, int]:
     """Plan a segment tree for the consecutive windows that have the same key as window `first`.
 
-    Return the stop index of these windows, the index of their first record, and the number of leaves.
+    Return the index just after the last of these windows, the index of the first record that they cover, and the number
+    of leaves in the tree.
     """
     after, base, top, reading = first, starts[first] + 0, stops[first] + 0, 0
     while after < end and keys[after] == keys[first]:

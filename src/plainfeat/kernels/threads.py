@@ -16,7 +16,8 @@ Result = TypeVar("Result")
 
 # The fewest items that are worth a separate thread. Waking a thread takes as long as a simple loop over this many.
 SMALLEST_PART = 20_000
-# Work is split into this many parts per thread. Parts differ in size, so with more parts, fewer threads are idle.
+# Work is split into this many parts per thread. Parts differ in size, and a thread that finishes early can take another
+# part instead of waiting.
 _PARTS_PER_THREAD = 4
 
 

@@ -69,7 +69,8 @@ class Periods:
         return Plan.of(self.conditions[-1:])
 
     def shifts_for(self, batch: Batch) -> Floats | float:
-        # New rows usually come after the last period and need no adjustment. One comparison detects that case.
+        # Rows to predict are usually later than the last period, so they need no adjustment. Checking that first takes
+        # one comparison, instead of one for each period.
         if not batch.rows.has(self.column) or not truth(batch.evaluate(self._is_before_the_last_end)[0]).any():
             return 0.0
         ahead = np.sum([truth(is_before) for is_before in batch.evaluate(self.conditions)], axis=0)

@@ -35,7 +35,8 @@ _LEAST_GAIN = 0.035**2
 # A bin must hold at least this fraction of the rows, unless the log-odds jump by `_LEAST_STEP` or more at its edge.
 _THINNEST_BAND = 0.01
 _LEAST_STEP = 0.3
-# The number of quantiles used to propose bin edges. One simple number, such as 250, is tried between each two of them.
+# The number of quantiles used to propose bin edges. One round number, such as 250, is tried as an edge between each
+# pair of adjacent quantiles.
 _QUANTILES = 50
 
 

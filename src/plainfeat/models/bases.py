@@ -26,7 +26,8 @@ FEWEST_ROWS = 10
 MOST_LEVELS = 254
 # The largest absolute value allowed in fitting. The product of two such values can still be squared without overflow.
 LARGEST_FITTED = 1e70
-# A curve extrapolates at most this many times the distance between its two end knots, so that predictions stay finite.
+# A curve extrapolates by continuing its first or last segment, for at most this many lengths of that segment. The limit
+# keeps predictions finite.
 _FURTHEST = 1e200
 
 

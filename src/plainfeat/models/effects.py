@@ -17,7 +17,8 @@ from plainfeat.models.value_names import MISSING, ValueNames, level_words
 from plainfeat.thresholds import MOST_LISTED, MOST_NAMED, SMALL_SHARE, STRAY_SHARE
 
 _HOW_OFTEN = {"day": "daily", "7 days": "weekly", "week": "weekly", "month": "monthly", "year": "yearly"}
-# A sentence about a feature with a curve for each group describes at most this many curves, as each takes many words.
+# A feature may have a separate curve for each group. Its description covers at most this many curves, because each
+# curve takes many words.
 _CURVES_NAMED = 2
 # A curve is described as one jump if this fraction of its total rise or fall happens in a short range of the feature.
 _MOST_OF_A_CHANGE = 0.85
@@ -177,7 +178,8 @@ class _EffectDescriber:
         names = [self._values.of_pool(pool, MOST_NAMED) for pool in pools]
         shares = np.array([self._shares[list(pool.slots)].sum() for pool in pools])
         effects, commonest = self._effects[[pool.slots[0] for pool in pools]], int(shares.argmax())
-        # With many categories, the most common one may have an extreme effect. So the reference is then the average.
+        # Effects are normally compared with the most common category. If there are many categories, even the most
+        # common one may be untypical, so effects are compared with the average.
         are_many = len(pools) > MOST_LISTED
         changes = effects - (shares @ effects / shares.sum() if are_many else effects[commonest])
         order = np.argsort(-np.abs(changes) * np.sqrt(shares), kind="stable")
@@ -202,14 +204,20 @@ class _EffectDescriber:
         return float(np.ptp(self._effects[self._usual(basis)]))
 
     def slope(self, basis: Knots, leeway: float) -> float | None:
-        """Return the curve's slope, or None if it is more than `leeway` from a straight line. Tails are ignored."""
+        """Return the curve's slope, or None if the curve is further than `leeway` from a straight line.
+
+        The feature's extreme values are ignored.
+        """
         usual = self._usual(basis)
         knots, heights = np.array(basis.knots)[usual], self._effects[usual]
         slope = float((heights[-1] - heights[0]) / (knots[-1] - knots[0]))
         return slope if np.ptp(heights - slope * knots) <= 2 * leeway else None
 
     def step(self, basis: Knots, slope: float) -> tuple[float, str]:
-        """Return the feature increase (1, 10, ...) to state the effect for, and words like "per additional 10"."""
+        """Return a round increase in the feature, such as 1 or 10, and its words, such as "per additional 10".
+
+        The effect is stated for an increase of this size.
+        """
         if self._names:
             return 1, f"for each step toward {self._names[len(self._names)]}"
         span, unit = basis.knots[-1] - basis.knots[0], self._values.unit
@@ -248,7 +256,8 @@ class _EffectDescriber:
         words = f"{first} going from {start} to {middle}{f' {unit}' if unit and not self._names else ''}"
         if not turns:
             return words
-        # If a curve rises once and falls once, its absolute changes sum to at most twice its range.
+        # A curve that rises once and falls once has a total absolute change of at most twice its range. A much larger
+        # total therefore means that the curve has other ups and downs.
         is_jagged = np.abs(np.diff(heights)).sum() > 3 * np.ptp(heights)
         return f"{words}, then {second[0]} up to {end[0]}{', with other ups and downs' if is_jagged else ''}"
 

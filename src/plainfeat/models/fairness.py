@@ -18,8 +18,10 @@ def bias_p_values(
 ) -> Floats:
     """Test each segment (a subset of the rows) for biased predictions, and return the p-values.
 
-    The test compares the segment's mean residual, its bias, with that of the other rows. The p-value is 1 if the
-    segment is no more biased than the other rows, or if its bias is small relative to the outcome's standard deviation.
+    Bias is the mean residual. The test compares the segment's bias with the bias of all other rows. The p-value is 1 if
+    the segment is no more biased than the other rows, or if the segment's bias is small relative to the outcome's
+    standard deviation.
+
     `codes` gives each row's segment. `groups` marks clusters of rows whose errors may be correlated.
     """
     from scipy.special import stdtr
@@ -44,14 +46,15 @@ def bias_p_values(
         inside = (in_cells - own[segment] * cell_masses) / masses[segment]
         clustered = clustered / other_masses**2 + np.bincount(segment, (inside - outside) ** 2 - whole**2)
 
-        # In a subset with no positive outcomes, the residuals hardly vary, so the clustered variance is too small. The
-        # variance for independent rows is therefore used as a lower limit.
+        # If a group has no positive outcomes, its residuals are nearly equal, so the clustered variance comes out too
+        # small. The variance that independent rows would have is therefore used as a lower limit.
         noise = predicted * (1 - predicted) if are_chances else np.average(residuals**2, weights=weights)
         squares = np.bincount(codes, weights**2 * noise)
         independent = np.maximum(squares / masses**2 + (squares.sum() - squares) / other_masses**2, 1e-300)
         variance = np.maximum(clustered * counts / np.maximum(counts - 1, 1), independent)
-        # Satterthwaite's degrees of freedom. They are high when clustering adds little variance, because only that
-        # added part is estimated from the few clusters.
+        # Satterthwaite's degrees of freedom. The variance has two parts: the variance for independent rows, and an
+        # extra part from clustering. Only the extra part is estimated from the few clusters, and so is uncertain. The
+        # smaller the extra part, the more degrees of freedom there are.
         freedom = np.maximum(counts - 1, 1) / np.maximum(1 - independent / variance, 0.01) ** 2
         p_values = 2 * stdtr(freedom, -np.abs(own - rest) / np.sqrt(variance))
         matters = (np.abs(own) > np.abs(rest)) & (

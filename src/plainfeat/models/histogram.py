@@ -25,7 +25,10 @@ class Histogram:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """The range that the bars cover. If each bar is for one whole number, the first and last such numbers."""
+        """The range that the bars cover.
+
+        If each bar stands for one whole number, the range goes from the first bar's number to the last bar's number.
+        """
         inset = self.start % 1 if self.width == 1 else 0
         return self.start + inset, float(f"{self.start + self.width * len(self.shares) - inset:.12g}")
 

@@ -20,10 +20,11 @@ from plainfeat.thresholds import FEWEST_CASES
 
 # The interval coverages (0.9 means a 90% interval) for which residual quantiles are saved. Others are interpolated.
 _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
-# Intervals are calibrated in bins of the prediction, of about this many holdout rows or more. Coverage is then ±0.04.
+# The holdout rows are binned by their prediction, and intervals are calibrated in each bin. A bin has roughly this many
+# rows or more, so its actual coverage is within about 0.04 of the requested coverage.
 _BAND_ROWS = 250
-# Low predictions may get their own small calibration bin if the next higher prediction is this many times their median.
-# An example is a shop's predicted sales on the days when it is closed.
+# A small group of unusually low predictions may get its own calibration bin. An example is a shop's predicted sales on
+# the days when it is closed. The first prediction above the group must be more than this many times the group's median.
 _FAR_FACTOR = 3
 
 
@@ -62,8 +63,9 @@ class Intervals:
             floor = float(np.quantile(predictions[predictions > 0], 0.02))
             power, floor = to_significant_digits(np.array([_power(np.maximum(predictions, floor), residuals), floor]))
         scores = residuals / np.maximum(predictions, floor) ** power
-        # An outcome that equals a bound is treated as censored, so it gets an extreme residual. Otherwise, if many
-        # outcomes are exactly 0, some intervals would start just above 0 and miss all those outcomes.
+        # An outcome that equals a bound, such as 0, is treated as lying beyond the bound (censored), so it gets an
+        # extreme residual. Otherwise, if many outcomes are exactly 0, some intervals would start just above 0 and miss
+        # all those outcomes.
         scores[outcomes == bounds[0]] = 2 * min(scores.min(), 0)
         scores[outcomes == bounds[1]] = 2 * max(scores.max(), 0)
         edges = _edges(predictions, _BAND_ROWS, 2 * FEWEST_CASES if power else np.inf)
@@ -123,7 +125,8 @@ def _edges(predictions: Floats, fewest: int, fewest_far: float) -> tuple[float, 
 def _quantiles(scores: Floats, weights: Floats, coverages: tuple[float, ...]) -> Floats:
     """For each coverage, return the ends of the central range that holds that fraction of the scaled residuals.
 
-    Normally both tails are cut equally. If one tail is a single very common value, only the other tail is cut.
+    Normally the range leaves out an equal share of residuals on each side. If the lowest (or highest) value is very
+    common, that value stays in the range, and residuals are left out only on the other side.
     """
     values, places = np.unique(scores, return_inverse=True)
     shares = np.bincount(places, weights)

@@ -6,9 +6,11 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Floats
 
-# The squares along the map's longer side, for each grid. A square with too few rows passes them to the next grid.
+# The number of squares along the map's longer side, for each grid from fine to coarse. If a square has too few rows,
+# those rows are counted in the next coarser grid.
 _SIDES = (64, 32, 16, 8)
-# The fraction of rows that may be left out on each side, so that one distant point doesn't shrink the rest of the map.
+# The map may leave out this fraction of the rows on each side. Otherwise one distant point would squeeze all the other
+# points into a corner.
 _TAIL = 0.002
 
 
@@ -35,8 +37,8 @@ def map_of(names: tuple[str, str], points: Floats, effects: Floats, weights: Flo
     if len(rows) <= 2 * outside:
         return None
     low, high = np.sort(points[rows], axis=0)[[outside, -1 - outside]]
-    # Six grid cells are reserved for a margin and for rounding the origin, which could otherwise reveal a row's
-    # location.
+    # Keep six grid cells spare, to leave room for a margin and for rounding the origin. An origin that is not rounded
+    # could reveal the exact location of one row.
     if not (step := float(f"{(high - low).max() / (_SIDES[0] - 6):.2g}")):
         return None
     origin = (np.floor(low / step) - 1) * step

@@ -54,7 +54,8 @@ _RESERVED = frozenset(_RESERVED_WORDS.split())
 def safe_names(labels: Sequence[str]) -> list[str]:
     """Return a name of letters, digits and underscores for each label. The names are unique, even ignoring case.
 
-    If two names would be the same, a label that needed no change keeps its name.
+    If two labels would get the same name, a label that is already a valid name has priority. The other gets a numeric
+    suffix.
 
     >>> safe_names(["city=Reno, NV", "city=reno nv", "age=<5", "order", "7 day total", "都市=東京"])
     ['city_Reno_NV', 'city_reno_nv_2', 'age_lt_5', 'order_', '_7_day_total', '都市_東京']
@@ -163,8 +164,8 @@ class Encoding:
     def _parts(self, values: pl.Series) -> tuple[Floats, Floats]:
         """Split `values` into a number for each row and a matrix of 0/1 indicators, with NaN for missing values.
 
-        Each encoded column is the number times one column of indicators. A plain category has the number 1, and a plain
-        number has one indicator that is always 1.
+        Each encoded column is the numbers multiplied by one column of indicators. For an unordered category, every
+        number is 1. For a numeric feature, the matrix is a single column of ones.
         """
         ones = np.ones((len(values), 1))
         if self.form == "unordered":

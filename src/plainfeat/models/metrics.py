@@ -13,7 +13,8 @@ from plainfeat.models.bases import Floats, Indices
 from plainfeat.models.outcomes import TaskName
 from plainfeat.models.question import Family
 
-# The most and fewest bootstrap samples. Within these limits, samples × rows is kept at most `_MOST_CELLS`, for memory.
+# The number of bootstrap samples is `_MOST_CELLS` divided by the number of rows, to limit memory. It is then clipped to
+# lie between `_FEWEST_RESAMPLES` and `_RESAMPLES`.
 _RESAMPLES, _FEWEST_RESAMPLES, _MOST_CELLS = 200, 40, 4_000_000
 # Rows are grouped by the deciles of their predictions, to measure calibration and to calibrate intervals.
 DECILES = 10
@@ -210,8 +211,9 @@ def evaluate(
         with np.errstate(all="ignore"):
             resampled = metric.compute(outcomes, expected, resamples) if name in with_intervals else np.zeros(0)
         if metric.sums_absolute_gaps and len(resampled := resampled[np.isfinite(resampled)]):
-            # Bootstrap noise inflates a sum of absolute differences. So shift the results until their median is
-            # `value`.
+            # Resampling adds noise, and noise makes a sum of absolute differences (such as the calibration error) too
+            # large on average. So shift the bootstrap scores until their median equals `value`, the score on the real
+            # rows.
             resampled = np.maximum(resampled - np.median(resampled) + value, 0)
         scores[name] = _with_interval(value, resampled)
     return Evaluation(len(weights), scores)

@@ -64,7 +64,10 @@ class Task:
 
 
 def class_position(classes: tuple[Level, ...], wanted: Level) -> int:
-    """Return the index of the class `wanted`. Text such as "1" also matches, since a command line has only text."""
+    """Return the index of the class `wanted`.
+
+    The text "1" also matches the class 1, because command-line arguments are always text.
+    """
     for position, label in enumerate(classes):
         is_its_text = not isinstance(label, str) and str(label).lower() == str(wanted).lower()
         if is_its_text or wanted in (label, value_words(label)):

@@ -34,7 +34,7 @@ class Population:
 
     @property
     def condition(self) -> Node | None:
-        """The condition for getting a prediction: the entity is in `members` and satisfies `where`, if set."""
+        """The condition that an entity must meet to get a prediction. It combines `members` and `where`."""
         return all_of(membership(self.members), self.where)
 
 
@@ -126,7 +126,7 @@ class Question:
 
     @property
     def fixed_ends(self) -> list[Aggregate]:
-        """The target's aggregates over tables whose observation of all entities ends at one fixed time."""
+        """The target's aggregates over tables with one fixed `observed_until` time for all entities."""
         return [part for part in future_parts(self.target) if not isinstance(part.table.observed_until, str | None)]
 
     def is_own_past(self, feature: Node) -> bool:

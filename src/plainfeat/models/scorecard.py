@@ -74,8 +74,9 @@ class Band:
     """One row of an exact scorecard. It applies to a range of numbers (`stretch`), categories (`values`), or both.
 
     - `points`, `per_unit`: the intercept and the slope of the points. A multiclass model has a number for each class.
-    - `group`: the group of data rows that this applies to, if the feature's effect differs by group.
-    - `multiplier`: set if all groups share one curve. The group then gets `multiplier * curve's points + points`.
+    - `group`: the group of data rows that this scorecard row applies to, if the feature's effect differs by group.
+    - `multiplier`: set if all groups share one curve. The group's total is `multiplier` times the points from the
+      shared curve, plus this row's `points`.
     """
 
     points: Floats

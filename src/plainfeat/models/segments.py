@@ -43,7 +43,8 @@ def segments_of(column: pl.Series, cases: Floats, most: int | None = None) -> Se
     largest_first = np.argsort(-sizes, kind="stable")
     count = min(int((sizes >= FEWEST_ROWS).sum()), most or len(sizes))
     if count and 0 < sizes[largest_first[count:]].sum() < FEWEST_ROWS:
-        # "Other values" also needs at least ten observations, so the smallest remaining group is merged into it.
+        # The "other values" group must have at least ten observations, like any group. It has fewer, so add the
+        # smallest of the separate groups to it.
         count -= 1
     kept = np.sort(largest_first[:count])
     labels = [MISSING if key is None else names[key] if names else level_words(key) for key in distinct[kept]]

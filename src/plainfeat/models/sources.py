@@ -114,7 +114,10 @@ def are_whole(numbers: Floats) -> bool:
 
 
 def _quantiles(numbers: Floats, weights: Floats) -> tuple[float, ...]:
-    """Return the deciles. For privacy, they are rounded and clipped to the tenth lowest and tenth highest values."""
+    """Return the deciles, rounded and clipped for privacy.
+
+    They are clipped to the range from the tenth lowest of `numbers` to the tenth highest.
+    """
     is_present = ~np.isnan(numbers)
     if (present := np.sort(numbers[is_present])).size < 2 * FEWEST_ROWS:
         return ()

@@ -92,8 +92,8 @@ def from_what(features: Iterable[Node], time: str | None, stored: Mapping[str, C
     if not nodes:
         return "It uses no features, so every row gets the same prediction."
     tables = {table.stored.name: table.stored for node in nodes for table in _tables_read(node, None, stored)}
-    # A table's `label` may name a subset, such as "sales with the same product". It is dropped, to name the whole
-    # table.
+    # A table's `label` may name a subset, such as "sales with the same product". The label is dropped, so that the
+    # sentence names the whole table.
     logs = [
         records_noun(replace(table, label=None)) for table in tables.values() if table.time and not table.is_untimed
     ]

@@ -21,8 +21,8 @@ from plainfeat.report.question_words import odds_subject
 from plainfeat.report.summary import Summary
 from plainfeat.report.wording import SHOWN_DIGITS, shown_value
 
-# A smaller effect than this is not listed as a reason for a prediction. If effects multiply, it means a 1% change. If
-# they add, it means 1% of the standard deviation of the predictions.
+# An effect smaller than this is not listed as a reason for a prediction. If effects multiply, the limit is a 1% change
+# in the prediction. If effects add, the limit is 1% of the standard deviation of the predictions.
 _NEGLIGIBLE = 0.01
 # A multiplicative effect above this factor can't be estimated precisely, so it is described as "over 100-fold".
 _LARGEST_FACTOR = 100

@@ -13,7 +13,8 @@ from plainfeat.search.results.findings import Unused
 
 # A candidate feature counts as useful if it removes at least this fraction of the model's error.
 _TELLING = 0.005
-# A candidate feature is redundant if the selected features cut its gain to less than this fraction of its gain alone.
+# A candidate feature is redundant if its gain (fall in loss) when added to the selected features is less than this
+# fraction of its gain as the only feature.
 _LEFT_WHEN_COVERED = 0.3
 # The report says that a selected feature made a candidate redundant only if their correlation is at least this.
 _OVERLAPPING = 0.5
@@ -45,7 +46,10 @@ def _name(table: str | None, column: str | None) -> str:
 
 
 def _answers(summary: Summary) -> Iterator[tuple[str | None, str | None, str]]:
-    """Yield (table, column, why it was used or not). A name may repeat, and the caller keeps its first reason."""
+    """Yield (table, column, why it was used or not).
+
+    The same table or column may be yielded several times. The caller keeps only the first reason for each.
+    """
     findings, question, record = summary.findings, summary.question, summary.findings.record
     readers: dict[tuple[str | None, str | None], dict[str, None]] = {}
     for card in summary.features:

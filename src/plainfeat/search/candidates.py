@@ -53,7 +53,8 @@ class Interaction:
     """Marks a candidate feature as an interaction, in which one column's effect depends on a second column.
 
     - `tries`: the number of alternatives that were compared. It is used to correct for multiple testing.
-    - `multipliers`: if the groups share one curve, each group's factor, in the order of `Candidate.order`.
+    - `multipliers`: set only if each group of rows has the same curve times its own factor. It holds those factors, in
+      the order of `Candidate.order`.
     """
 
     tries: int
@@ -140,7 +141,10 @@ class Candidate:
 
 
 def one_idea(feature: Feature, cost: float, parts: tuple[Candidate, ...], **fields: Any) -> Candidate:
-    """Return a candidate for a familiar quantity, such as a rate. It may replace `parts` if it predicts as well."""
+    """Return a candidate for a familiar quantity, such as a rate.
+
+    It may replace the `parts` that it is built from, if it predicts as well as they do.
+    """
     return Candidate(feature.node, cost, parts=parts, is_one_idea=True, **fields)
 
 

@@ -47,7 +47,8 @@ from plainfeat.search.steering import Steering
 from plainfeat.search.validation.folds import Folds
 from plainfeat.search.validation.holdout import Split, set_aside
 
-# The search chooses additive or multiplicative effects once it has this many features, as that guides later choices.
+# Once the model has this many features, the search chooses between additive and multiplicative effects. It chooses
+# early, because the choice affects which features are selected next.
 _ENOUGH_FOR_A_SCALE = 3
 
 

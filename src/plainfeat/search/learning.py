@@ -72,8 +72,9 @@ def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()
 def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | None:
     """Return the recipe for relearning a supplied feature's lookup tables, or None if it has no learned tables.
 
-    A saved target encoding must be relearned, because it would leak its training labels. `is_learned` is a flag from
-    the model file. Without that flag, a learned feature is recognised by its description or its values.
+    A saved target encoding holds averages of its training labels. It must be relearned, or it would leak those labels.
+    `is_learned` is true if the model file marks the feature as learned. If it is false, the feature's description and
+    values are used to decide whether it was learned.
     """
     node = _learned_part(node)
     if not (isinstance(node, Described) and (words := node.sentence)):
@@ -162,7 +163,10 @@ class Learner:
         self._adjusted: Mapping[Recipe, WeightedTarget] = {}
 
     def adjusted(self, outcomes: Mapping[Recipe, WeightedTarget]) -> "Learner":
-        """Return a copy in which each target encoding listed in `outcomes` averages those values, not the labels."""
+        """Return a copy of this learner in which some target encodings average other values than the labels.
+
+        `outcomes` maps each of those encodings to the values that it should average.
+        """
         learner = copy(self)
         learner._adjusted, learner._encodings, learner._tables = outcomes, {}, {}
         return learner
@@ -234,7 +238,8 @@ class Learner:
         Each group's mean is shrunk towards its parent group's estimate. For example, a street is shrunk towards its
         city. Return every row's encoded value, and each grouping's estimates by group code.
         """
-        # All folds use the same overall mean. Otherwise a rare group's encoded value would reveal the row's fold.
+        # All folds use the same overall mean. A rare group is encoded with about that mean, so a separate mean for each
+        # fold would reveal the row's fold.
         estimate, levels, weights = np.full(len(training), outcomes.overall), [], outcomes.weights * training
         for group in reversed(chain):
             codes, labels = self._codes(group)
@@ -243,7 +248,8 @@ class Learner:
                 np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
                 for each in (training, weights, weights * residuals, weights * residuals**2, weights * estimate)
             )
-            # Groups that are rare overall were already dropped. So undated data needs only two training rows.
+            # A group needs `FEWEST_ROWS` training rows. For data without dates, two are enough, because `_codes` has
+            # already pooled the groups that are rare in the data as a whole.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
             is_kept[[0, -1]] = False
             values = np.full(len(rows), np.nan)

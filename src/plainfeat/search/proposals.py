@@ -56,8 +56,8 @@ class UsersCandidates(Proposer):
     def raw_for_trees(self) -> list[Candidate]:
         """Return the raw columns as candidates for boosted trees.
 
-        Dates are added as numbers only if the problem has no prediction times. Otherwise the rows to predict will be
-        later than every training date, and trees cannot extrapolate.
+        Dates are added as numbers only if the problem has no prediction times. With prediction times, new rows will
+        have later dates than all the training rows, and trees cannot extrapolate.
         """
         return [*self.raw(), *(dates_as_numbers(self._profiles) if self._problem.at is None else ())]
 
@@ -67,7 +67,8 @@ class UsersCandidates(Proposer):
         return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
-        # A higher target encoding must give a higher prediction. The opposite would be an artefact of cross-fitting.
+        # A target encoding estimates the target, so its effect may only rise. A falling effect would be an artefact of
+        # cross-fitting: a fold with high labels is encoded from the other folds, whose labels are lower.
         return 1 if candidate.is_target_encoding else self._steering.direction(candidate.node, candidate.name)
 
     def profiles(self) -> list[Profile]:
@@ -138,7 +139,7 @@ class Proposals(UsersCandidates):
     def seeds(self) -> list[Candidate]:
         """Return the candidates that the search starts from, with the easiest to read first.
 
-        The limit on their number leaves room for every raw column. Variations of the best candidates are proposed
+        At most `most_seeds` are returned, plus one for each raw column. Variations of the best candidates are proposed
         later.
         """
         found = sorted(self.allowed(c for p in self._patterns for c in p.seeds()), key=lambda candidate: candidate.cost)

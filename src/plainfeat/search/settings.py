@@ -24,20 +24,23 @@ class Settings:
     most_groups: int = 4
     most_words: int = 30
 
-    # The complexity penalty for a raw column, as a share of the explained loss or the remaining loss (the smaller one).
+    # The complexity penalty for a raw column. It is a share of the loss that the model explains, or of the loss that
+    # remains, whichever is smaller.
     column_charge: float = 0.001
     # Each extra unit of reading cost (how hard a feature is to read) multiplies the complexity penalty by
     # `charge_growth`. The penalty is capped at `most_charge`, a share of the loss.
     charge_growth: float = 1.7
     most_charge: float = 0.35
-    # Complexity penalties are a share of the remaining loss, which is near 0 in an almost perfect model. Such a model
-    # would keep trivial features. So the remaining loss is counted as at least this share of the explained loss.
+    # Complexity penalties are a share of the remaining loss. In an almost perfect model that loss is near 0, so the
+    # penalties would vanish and trivial features would be kept. To prevent that, the remaining loss is counted as at
+    # least this share of the explained loss.
     least_stake: float = 0.15
-    # A curved effect replaces a straight line only if it lowers the loss further by at least this amount: first number
-    # * noise variance + second number * the curve's fall in loss.
+    # The penalty (a, b) for a curved effect. A curve replaces a straight line only if its loss is lower by at least a *
+    # noise variance + b * gain. The gain is the fall in loss from adding the curved effect to the model.
     bend_charge: tuple[float, float] = (2.0, 0.005)
-    # The target's past values, used as a feature, may leave their training range. Only a straight line extrapolates, so
-    # a line is used if it achieves at least this share of a curve's fall in loss.
+    # A feature made from the target's past values, such as last month's sales, may grow beyond its training range. Only
+    # a straight-line effect extrapolates. So a line replaces a curve if the line lowers the loss by at least this share
+    # of the amount that the curve does.
     straight_enough: float = 0.98
 
     # A categorical feature is rejected if more than this share of later rows have a category that earlier rows lack.
@@ -45,22 +48,23 @@ class Settings:
     # The significance level for the first feature. The level rises with each feature that is kept, because once some
     # real effects are found, more are likely to exist.
     false_alarm: float = 0.003
-    # The multiple-comparison correction counts the candidates whose reading cost (how hard they are to read) is at most
-    # the tested candidate's. If its cost is above `column_cost`, those that cost up to `rival_cost` more count too.
+    # The multiple-comparison correction counts every candidate whose reading cost (how hard it is to read) is at most a
+    # limit. For a tested candidate that costs up to `column_cost`, the limit is that candidate's own cost. For a more
+    # complex candidate, the limit is its own cost plus `rival_cost`.
     column_cost: float = 1.15
     rival_cost: float = 1.0
     # The significance level for a joint test of all unused raw columns, once the model has at least one feature.
     weak_false_alarm: float = 0.02
-    # With few rows, the joint test of the unused columns has little power. So its significance level is raised to this
-    # number divided by the number of rows, if that is higher.
+    # The unused columns are tested together for any effect, and with few rows that test has little power. So its
+    # significance level is at least `weak_rows / rows`, which is 0.1 for 300 rows.
     weak_rows: float = 30.0
     # If the unused raw columns are jointly significant, each one needs only this cross-validated z-score to be added.
     weak_z: float = 0.5
-    # A column that is added with a lowered z-score threshold must also raise the model's explained loss by this share.
-    # This stops an irrelevant column from being added to a model that already fits exactly.
+    # A column that needs only `weak_z` must also lower the loss by this share of the loss that the model already
+    # explains. This stops an irrelevant column from being added to a model that already fits exactly.
     weak_share: float = 0.003
-    # Backward elimination starts with up to `most_raw_columns` extra raw columns. Its result is used only if it lowers
-    # the loss by at least the share `plain_margin`.
+    # Backward elimination starts from the kept features plus up to `most_raw_columns` unused raw columns. The features
+    # that survive replace the current selection only if they lower the loss by at least the share `plain_margin`.
     most_raw_columns: int = 30
     plain_margin: float = 0.03
     # The highest significance level for one candidate, however many features are kept.
@@ -69,31 +73,35 @@ class Settings:
     # (low, high, cost): a candidate that is correlated with a kept feature gets an extra complexity cost. The extra
     # cost rises from 0 at a correlation of `low` to `cost` at a correlation of `high`.
     overlap_cost: tuple[float, float, float] = (0.7, 0.97, 8.0)
-    # Extra complexity costs for a redundant candidate. The first applies for each kept feature that reads the same
-    # column. The second applies if a kept feature differs from the candidate only in its time window.
+    # Extra complexity costs for a redundant candidate. `shared_measurement_cost` is charged if one kept feature reads
+    # the same column, and the charge grows if several do. `second_window_cost` is charged for each kept feature that
+    # differs from the candidate only in its time window.
     shared_measurement_cost: float = 1.0
     second_window_cost: float = 3.0
-    # The extra complexity cost of a column whose target encoding, with the same information, is already in the model.
+    # The extra complexity cost of using a column when the model already has a target encoding of that column. The
+    # encoding already carries the column's information.
     covered_cost: float = 7.0
     # A categorical feature counts as a duplicate of a target encoding if their association (from 0 to 1) is at least
     # this. For example, the neighbourhood duplicates the average price in the area.
     same_groups_overlap: float = 0.85
     # A readable combination, such as a / b, can replace a and b if it achieves this share of their joint fall in loss.
     as_good_as_parts: float = 0.9
-    # A combination such as a / b also replaces a and b if its fall in loss is over this many times that of a alone and
-    # of b alone. Such parts are weak by themselves.
+    # A combination such as a / b can also replace a and b if each part is weak by itself. The combination's fall in
+    # loss must then be more than this many times that of the better part.
     beyond_each_part: float = 2.0
 
     # A simpler candidate is chosen instead of the best candidate if their correlation is above `tie_overlap`, and its
     # fall in loss is within `tie_errors` standard errors of the best candidate's.
     tie_overlap: float = 0.6
     tie_errors: float = 2.0
-    # When a simpler candidate is chosen instead of the best one, it may be worse by at most this share of the remaining
-    # loss. The limit is needed because outliers can make the standard error (see `tie_errors`) very large.
+    # A simpler candidate may replace the best one if its loss is only slightly higher. This setting limits the
+    # difference, as a share of the loss that remains with the best candidate. The other limit, `tie_errors`, is not
+    # enough, because it is measured in standard errors, and outliers can make those very large.
     most_tie_loss: float = 0.02
 
     # Multiplicative effects and a drifting baseline are harder to explain, so they must lower the validation error by
-    # these shares. For data with times, multiplicative effects need a larger share, as they amplify feature drift.
+    # these shares. Multiplicative effects need a larger share if the data has times. The reason is that a feature may
+    # drift over time, and multiplying the effects enlarges the resulting error.
     approach_margin: float = 0.003
     multiplying_margin_over_time: float = 0.05
     drift_margin: float = 0.001
@@ -115,9 +123,9 @@ class Settings:
     tree_leaders: int = 8
     tree_offers: int = 45
 
-    # Limits on the work in one selection step. `shortlist` candidates get their fall in loss computed exactly. The best
-    # `leaders` get variations, such as other time windows. `finalists` get a significance test. `pairs` pairs of
-    # features are tried as interactions.
+    # Limits on the work in one selection step. The fall in loss is computed exactly for `shortlist` candidates.
+    # `leaders` is how many of the best candidates get variations, such as other time windows. `finalists` is how many
+    # get a significance test. `pairs` is how many pairs of features are tried as interactions.
     shortlist: int = 20
     leaders: int = 2
     finalists: int = 8

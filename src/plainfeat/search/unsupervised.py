@@ -59,8 +59,8 @@ _TAIL = 0.005
 _MOST_BANDS, _COLUMNS_AT_ONCE = 6, 64
 # Two tight clusters of columns stay separate if (distance between them) / (distance within each) is above this.
 _APART = 3.0
-# One feature is chosen to represent each group of similar features. This is the penalty in that choice, per unit of
-# reading cost (how hard a feature is to read).
+# One feature is chosen to represent each group of similar features. To favour readable ones, each feature's score is
+# lowered by this number times its reading cost (how hard it is to read).
 _PLAINNESS = 0.1
 NOTHING_FOUND = (
     "No structure was found: no column falls into separate peaks, depends on another, or persists over time by more "
@@ -211,7 +211,7 @@ class Overlapping:
 
     @property
     def strength(self) -> float:
-        """How much structure the group's first member shows: its own, plus its dependence on another group."""
+        """The representative feature's own strength of structure, plus its dependence on `partner`."""
         return self.members[0].strength + self.dependence
 
 
@@ -252,12 +252,14 @@ def _source(node: Node) -> str:
 def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
     """Cluster the features by average linkage, and return the indices of the features in each cluster.
 
-    Two clusters that each hold nearly identical columns stay separate, because both may be worth keeping.
+    Two clusters of columns are not merged if the columns within each cluster are far closer together than the two
+    clusters are. Each cluster may then be worth a feature of its own.
     """
     from scipy.cluster.hierarchy import linkage
 
     count = len(distances)
-    # For each dendrogram node, the clusters under it. Each is (feature indices, distance of its last merge).
+    # For each node of the dendrogram, a list of the clusters under that node. A cluster is a pair: its feature indices,
+    # and the distance at which its last merge happened.
     below = [[([place], 0.0)] for place in range(count)]
     for left, right, distance, _ in linkage(distances[np.triu_indices(count, 1)], "average") if count > 1 else ():
         parts = below[int(left)] + below[int(right)]
@@ -317,7 +319,8 @@ def find_structure(
 def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
     """Return the candidates to test for structure: raw columns, simple aggregates and the user's own features.
 
-    Generated formulas are left out, because their dependence on their own columns would look like structure.
+    Generated formulas are left out. For example, `a / b` is always related to `a`, and that relation would be mistaken
+    for structure in the data.
     """
     columns = raw_candidates([profile for profile in proposals.profiles() if profile.kind not in ID_KINDS])
     nodes = {candidate.node for candidate in columns}
@@ -348,8 +351,9 @@ def _independent_rows(problem: Problem, rows: Indices, seed: int) -> Indices:
 def _worth_keeping(groups: list[Overlapping]) -> list[Overlapping]:
     """Return the groups of correlated features that are worth keeping.
 
-    Some groups show no structure except that their members are correlated. They are dropped as noise if another group's
-    first feature is multimodal.
+    If no group's representative feature is multimodal, all groups are kept. Otherwise a group is kept only if it shows
+    structure (`strength`), or if one of its features has a dip in its histogram. Correlation within a group is then not
+    enough.
     """
     has_peaks = any(group.members[0].valley for group in groups)
     return [g for g in groups if g.strength or not has_peaks or any(signs.hints_at_peaks for signs in g.members)]

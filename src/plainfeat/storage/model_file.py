@@ -250,7 +250,8 @@ def _declare_tables(nodes: Iterable[Node], population: Population | None) -> tup
     used = [table for node in nodes for table in tables_in(node)]
     if population is not None:
         used = [population.table, *used, *(tables_in(population.condition) if population.condition else ())]
-    # If two declarations share a name, the name refers to the first. The second is written in full at each use.
+    # If two different table declarations have the same name, only the first is referred to by that name. The second is
+    # written out in full wherever it is used.
     named: dict[str, TableSpec] = {}
     for table in used:
         for spec in (*reversed(list(table.linked())), table):

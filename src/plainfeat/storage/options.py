@@ -46,8 +46,8 @@ class Options:
     label_delay: Length | None = _option("length", "LENGTH", "How long after its horizon a label is settled.")
     time_unit: str | None = _option("text", "NOUN", "What --time counts, such as cycle, where it is a number.")
     entity: str | Sequence[str] | None = _option("names", "COL", "A key column, which says whose record it is.")
-    # `schema` and `columns` have no command-line flag or project-file key of their own. There, the same information is
-    # given separately for each table and each column.
+    # `schema` and `columns` have no command-line flag or project-file key of their own. The command line and the
+    # project file declare each table and each column separately.
     schema: Iterable[Declaration] | None = None
     columns: Mapping[str, Column] | None = None
     every: Length | None = _option("length", "PERIOD", "For a log: how often to predict, such as month, week or 14d.")

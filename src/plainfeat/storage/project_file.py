@@ -274,7 +274,10 @@ class ProjectMistakeError(PlainfeatError):
 
 @contextmanager
 def _at_key(*keys: str) -> Iterator[None]:
-    """Add the TOML key `keys` to the message of any `PlainfeatError` in the block, unless it already names a key."""
+    """Add the TOML key `keys` to the message of any `PlainfeatError` raised in the block.
+
+    A message that already names a key is left unchanged.
+    """
     try:
         yield
     except ProjectMistakeError:

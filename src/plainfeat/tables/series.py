@@ -117,7 +117,10 @@ def _family(value_type: type) -> str:
 
 
 def _as_one_number_type(values: list[Any]) -> list[Any]:
-    """Convert mixed number types to floats, or to integers if all are whole and a float would round one of them."""
+    """Convert numbers of mixed types to floats.
+
+    If all the numbers are whole, and one is too large for a float to hold exactly, convert them to integers instead.
+    """
     if any(not isinstance(value, float | None) and abs(value) > LARGEST_EXACT_FLOAT for value in values) and all(
         value is None or (abs(value) < 2**127 and value == int(value)) for value in values
     ):

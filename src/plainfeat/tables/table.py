@@ -183,7 +183,7 @@ class Table:
     def is_undecided(self, name: str, declared: Column = UNDECLARED) -> bool:
         """Return whether a column could hold either dates or exact times.
 
-        That is so if all its values are at 00:00, and the user has not declared its kind.
+        A column is ambiguous if all its values are at 00:00 and the user has not declared its kind.
         """
         found = self.find(name)
         typed = self._owners[found].typed
@@ -209,8 +209,8 @@ class Table:
     def readings(self) -> dict[str, Reading]:
         """Return the parsing settings, such as the date format, of each column that has been read so far.
 
-        A column's category levels are included only if `levels` was called for it. They may be ids, which should be
-        saved only when needed.
+        A column's category levels are included only if `levels` was called for that column. The levels may be ids, such
+        as customer numbers, so they are saved only when needed.
         """
         return {
             name: replace(reading, levels=levels) if (levels := part.typed.levels.get(name)) else reading
@@ -273,7 +273,8 @@ class Table:
         if name in self._owners:
             return name
         matches = self._by_folded_name.get(folded_name(str(name)), [])
-        # If the training data had both "x" and "X", they are different columns, so one must not replace the other.
+        # If the training data had both "x" and "X", they are different columns. So "X" must not be used for a missing
+        # "x".
         if len(matches) != 1 or (name in self.frozen and matches[0] in self.frozen):
             return None
         return matches[0]

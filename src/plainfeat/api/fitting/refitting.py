@@ -39,9 +39,11 @@ _FACTS = ("known", "period", "since", "until", "order", "observed_from", "zone")
 class Redeclarations(Printer):
     """Updates a model's feature and table definitions with the user's new table declarations.
 
-    Each definition is printed as code with the new settings and then parsed, so that child tables inherit them. The new
-    settings are added to the old declaration, which may hold inferred links and masks. The exception is
-    `observed_until`: if the new declaration omits it, the old value is removed.
+    Each definition is printed as code with the new settings, and then parsed again. Parsing passes the new settings on
+    to child tables.
+
+    A setting that the new declaration omits keeps its old value, so inferred links and masks are not lost. The
+    exception is `observed_until`: if the new declaration omits it, the old value is removed.
     """
 
     given: Mapping[str, TableSpec] = field(default_factory=dict)
@@ -64,7 +66,7 @@ class Redeclarations(Printer):
 
 
 def _refuse_stale_end(problem: Problem, earlier_seconds: float, redeclared: Mapping[str, TableSpec]) -> None:
-    """Raise an error if the target's event log continues further past `observed_until` than at the earlier fit.
+    """Raise an error if the target's log extends further past `observed_until` than it did at the earlier fit.
 
     `observed_until` is the declared end of the log, so a refit would silently ignore the new records. Only the user
     knows up to what time the log is complete, so the user must declare the table again.
@@ -213,8 +215,8 @@ class AskedAgain:
         declared = [table.spec for table in arguments.declarations(options.schema)]
         specs = [rewrite_table(spec, without_missing_links) for spec in declared]
         specs = [spec for spec in specs if _names_in([spec]) <= given]
-        # If a table's parent table was not supplied, the child table is left out too. Otherwise its declaration would
-        # be inferred again, and could lose a rule that prevents leakage.
+        # A child table is left out if its parent table was not supplied. Otherwise the child table's declaration would
+        # be inferred again without the parent, and could lose a rule that prevents leakage.
         lost = _names_in(declared) - _names_in(specs) - named if infers else set()
         # Reuse the original fit's formats: a few dates such as 02/05 cannot show whether the day comes first.
         readings = self.model.features.readings
@@ -255,7 +257,7 @@ class AskedAgain:
 def own_features(model: Predictor) -> list[str]:
     """Return the names of the features that the user supplied.
 
-    An older model file has no `provenance`. In such a file, they are the features whose `chosen_in` is None.
+    An older model file has no `provenance`. There, the user's features are the ones whose `chosen_in` is None.
     """
     if (provenance := model.findings.provenance) is not None:
         return list(provenance.own_features)

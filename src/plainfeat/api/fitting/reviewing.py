@@ -109,8 +109,8 @@ def _is_among(feature: Node, columns: Collection[str]) -> bool:
 def _attributes(request: SearchRequest, found: Discovery, rows: Indices) -> dict[str, pl.Series]:
     """Return the columns that can split `rows` into groups, from the main table and its lookup tables.
 
-    Columns that the search left out are skipped. They may leak the target, and predictions always look biased within
-    the groups of such a column.
+    Columns that the search left out are skipped, because they may leak the target. For example, a group made by "has a
+    cancellation date" holds only customers who churned, so even a good model would look biased in that group.
     """
     problem = request.problem
     lookups = [spec for spec in request.reading.tables if spec.role == "lookup"]

@@ -79,7 +79,8 @@ def _name_of(features: FeatureSet, text: str) -> str:
 def _earlier_holdout(again: AskedAgain, now: HoldoutResult) -> HoldoutResult | None:
     """Return the holdout result of the model before the revision, on the same holdout rows as `now`."""
     saved = again.model.findings.fresh
-    # The naive baseline (`references[0]`) uses no features. So if its score is the same, so are the holdout labels.
+    # The saved result can be reused if the holdout labels are unchanged. The naive baseline (`references[0]`) uses no
+    # features, so an unchanged baseline score is taken as a sign of unchanged labels.
     if saved is not None and (saved.label, saved.references[0]) == (now.label, now.references[0]):
         return saved
     # `protected` is cleared for this fit, because the earlier model may use a column that the revision forbids.

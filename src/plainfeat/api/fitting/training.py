@@ -30,8 +30,9 @@ class Training:
         order = np.arange(problem.given.height)
         order[problem.places[self.fitted.rows]] = len(order) + np.arange(len(self.fitted.rows))
         if problem.at is not None:
-            # Rows that were skipped for having too little history get a null. The target encodings use only labels that
-            # are later than those rows, so an encoded value would leak the future.
+            # The earliest rows may have been skipped in the fit, for having too little history. Their target encodings
+            # are set to null. The encodings were learned from the labels of later rows, so any value would leak the
+            # future.
             order[problem.places[self.fitted.skipped]] = len(order) + len(self.fitted.rows)
         for name, own in self.fitted.cross_fitted.items():
             values[name] = pl.concat([values[name], own.cast(values[name].dtype).extend_constant(None, 1)])[order]

@@ -201,8 +201,8 @@ def read_data(
         inputs = _with_declarations(replace(inputs, features=tuple(own), is_searched=infers_tables), options)
         inputs = _with_durations(fetch_tables(inputs), options)
         if options.exclude is not None or options.monotone or options.columns:
-            # These options may name a column of a table that was not fetched from the database. Such names are
-            # validated after the database is closed, so the column names of all tables are read here.
+            # These options may name a column of a table that was not fetched. The names in the options are validated
+            # after the database is closed. So read every table's column names while the database is still open.
             list_columns(named.values())
     # A database that the caller opened is still open here. Close it, or it would stay locked throughout the search.
     close_database(map(inputs.database.sources.source, named))

@@ -27,8 +27,8 @@ Hashes = NDArray[np.uint64]
 
 # Multiplying a hash by this constant scrambles its bits. The constant is odd, so different hashes stay different.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-# The size limit of a `Piece` (the rows of one chunk that go to one bucket). Spark holds several pieces in memory, and
-# one very frequent key can send a whole chunk to the same bucket.
+# The size limit of a `Piece` (rows of one chunk that go to one bucket). Without a limit, one very frequent key could
+# make a piece as large as a whole chunk. Spark holds several pieces at once, so it could run out of memory.
 _MOST_PIECE_BYTES = 1 << 23
 
 

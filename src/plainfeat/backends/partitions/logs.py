@@ -128,7 +128,7 @@ class PartitionedLog:
     def of(cls, spec: TableSpec, table: Table, nodes: Sequence[Node], lookups: Lookups, progress: Progress) -> Self:
         """Scan an event log for its size and column types, and choose its number of buckets and its time zone.
 
-        The prediction rows play no part in this choice.
+        The result does not depend on the prediction rows.
         """
         found = survey(table, log_columns(table, spec, nodes), progress)
         example = lookups.database({spec.name: found.reader.open(found.examples)})

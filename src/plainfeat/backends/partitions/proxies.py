@@ -71,8 +71,9 @@ def random_records(share: float, hashes: Hashes, times: Sequence[pl.Series]) -> 
 def records_of_keys(row_keys: Hashes, hashes: Hashes, _: Sequence[pl.Series]) -> Integers:
     """Sample the log's keys, and return the index of one record for each sampled key.
 
-    `hashes` holds the hash of each record's key. `row_keys` holds the key hashes that were sampled from the prediction
-    rows. The log's keys that are not in `row_keys` are sampled too, from the same range of hashes.
+    `hashes` holds the hash of each record's key. `row_keys` holds the lowest key hashes of the prediction rows. Two
+    samples are taken: the log's keys that are in `row_keys`, and the log's keys that are not. If `row_keys` is itself
+    only a sample, keys whose hash is above its maximum are skipped.
     """
     is_every_key = len(row_keys) < SMALL_SAMPLE
     in_range = np.arange(len(hashes)) if is_every_key else np.flatnonzero(hashes <= row_keys.max())
@@ -92,10 +93,10 @@ def sample_of_keys(hashes: Hashes) -> Integers:
 
 
 def span_rows(at: pl.Series, observed_from: Iterable[pl.Series], is_usable: pl.Series) -> Integers:
-    """Return the indices of each day's prediction rows with the earliest and latest prediction time `at`.
+    """Return the indices of the rows with the earliest and the latest prediction time (`at`) on each day.
 
-    Also include each day's row with the earliest value in each column of `observed_from`. Together, these are the rows
-    whose time windows reach furthest back and furthest ahead.
+    For each column in `observed_from`, also include the row with the earliest value on each day. Together, these are
+    the rows whose time windows reach furthest back and furthest ahead.
     """
     times = {str(number): values for number, values in enumerate([at, *observed_from])}
     rows = pl.DataFrame({"day": _days(at.fill_null(strategy="min"), zone_of(at)), **times}).with_row_index()

@@ -75,8 +75,8 @@ class Spill(ExitStack):
 def with_checks(job: Job, database: Database, check: InputCheck | None, progress: Progress) -> tuple[Job, WholeChecks]:
     """Prepare `check` to run on samples, because the job's tables are too large for memory.
 
-    Return a copy of `job` that also collects those samples, and a function. After the event logs are scanned, call that
-    function with their summaries. It warns about dropped records and runs `check`.
+    Return a pair: a copy of `job` that also collects the samples, and a callback. Call the callback with the scan
+    summaries once the event logs have been scanned. The callback warns about dropped records and runs `check`.
     """
 
     def warn(summaries: Sequence[ScanSummary]) -> None:
@@ -198,7 +198,8 @@ def _finish(
         return chunk, job.finish(chunk, aggregates.take(chunk.number))
 
     if platform.libc_ver()[0] == "glibc":
-        # Otherwise glibc keeps the memory that NumPy has freed, and Polars, which has its own allocator, cannot use it.
+        # Return freed memory to the operating system. glibc keeps the memory that NumPy frees, and Polars has a
+        # separate allocator, so Polars could not reuse that memory.
         ctypes.CDLL(None).malloc_trim(0)
     # The results may nearly fill the memory, so this step works on fewer chunks at once.
     scan, wanted = LocalScan(job.rows.scan.table, threads=2), list(dict.fromkeys([*names, *job.rows.names]))

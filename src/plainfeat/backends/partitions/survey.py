@@ -121,8 +121,8 @@ def _guess_type(table: Table, name: str, use: TypedRead) -> _TypeGuess:
     except PlainfeatError as error:
         # An error in a text column may not be final: other rows may show whether 02/05 has the day or the month first.
         return _TypeGuess((1,), stored.clear(2), is_final=is_frozen or not is_text, error=error)
-    # Words for a missing value, such as "NA", are ignored. Otherwise a chunk with only those would make a date column
-    # text.
+    # Words for a missing value, such as "NA", are ignored. Otherwise one chunk that holds only "NA" would cause a whole
+    # column of dates to be read as text.
     filled = without_missing(values, use.declared) if values.dtype == pl.String and not is_frozen else values
     if is_all_null(filled):
         return _TypeGuess((0, values.count() > 0), stored.gather([0, 0]) if len(stored) else stored)

@@ -112,7 +112,8 @@ def refuse_dates_in_text(table: StoredTable, name: str, if_used: Sql) -> None:
     """
     text = table.dialect.sql("TRIM(CAST(x AS TEXT))", x=table.stored(name))
     has_dates = table.has_record(table.dialect.sql("x LIKE '____-__-__%'", x=text))
-    # Text shorter than 10 characters is ignored, because it may be a word such as "NA" for a missing date.
+    # A column with other text besides dates is accepted. Only text of 10 or more characters counts as other text,
+    # because a short word such as "NA" may stand for a missing date.
     has_other_text = table.has_record(table.dialect.sql("LENGTH(x) >= 10 AND x NOT LIKE '____-__-__%'", x=text))
     table.refuse_text(name, all_of(has_dates, exp.not_(has_other_text)), if_used)
 

@@ -67,8 +67,8 @@ class SqlScope:
         """Return SQL for this table's column `name`. Values not yet known at the prediction time are null."""
         r = self.r
         if self.spec and self.spec.rollup:
-            # A rollup is a table made by grouping an event log. The log's future values are already null, so none can
-            # leak.
+            # A rollup is a table made by grouping an event log. Its columns need no masking here, because they are
+            # computed from the log, whose future values are already null.
             return self.summarise(_rollup_column(self.spec, name))
         declared = self._declaration(name) if declared == UNDECLARED else declared
         if name in self._derived:
@@ -221,9 +221,9 @@ class SqlScope:
             return True
         if self.spec is not None and self.spec.time is not None:
             return self.has_ended(self.spec.wait_for(declared), self.at)
-        # A delay such as `known="30d"` counts from the record's time. This table has no time column, so the delay
-        # counts from the prediction time, and is never over. The value can be known only if `known` names a column of
-        # times.
+        # This table has no time column, so its values count as recorded at the prediction time. A value with a delay,
+        # such as `known="30d"`, is therefore always still unknown. A value can be known only if `known` names a column
+        # of times.
         return False if declared.known_column is None else self.has_ended(Wait(declared.known_column), self.at)
 
     def _is_not_future(self, name: str, value: Value, declared: Column) -> Condition:

@@ -105,10 +105,10 @@ class UsualActivity:
 
     @classmethod
     def of(cls, batch: Batch, need: HistoryNeed) -> Self | None:
-        """Measure the records per active entity, using the shortest period in which that rate is high enough.
+        """Measure the records per active entity, using the shortest period that gives each entity enough records.
 
-        If the rate is low for every length of period, use the longest period for which the log has enough history.
-        Return None if the rate cannot be measured.
+        If every period gives too few records, use the longest period for which the log has enough history. Return None
+        if the log cannot be measured in this way.
         """
         if need.table.role != "events" or need.table.time_unit:
             return None
@@ -134,7 +134,8 @@ class UsualActivity:
         starts, rates, errors = events.rates(period)
         if len(rates) == 0:
             return None
-        # A single period is noisy, so the mean of the last `run` periods is tested. `run` maximises the z-score.
+        # One period is noisy, so the test uses the mean of the last `run` periods. `run` is chosen to give the largest
+        # z-score.
         ratios, lengths = np.log(rates / self.records_each), np.arange(1, len(rates) + 1)
         run = int((np.abs(np.cumsum(ratios[::-1])) / np.sqrt(lengths)).argmax()) + 1
         mean, error = float(ratios[-run:].mean()), math.hypot(*errors[-run:]) / run

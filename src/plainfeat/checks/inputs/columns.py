@@ -32,8 +32,9 @@ from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers, common_levels
 from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
-# Used to decide whether a label is absent for too long to be chance. If chance can explain a gap in which the label was
-# expected 5 times, then a gap counts as real only if the label was expected at least 5 + 8 times in it.
+# Used to decide whether a label has been absent for too long to be chance. A gap is measured by how many times the
+# label was expected in it. The gap counts as real only if it exceeds the longest gap that chance would give by at least
+# this many expected occurrences.
 _PAUSE_COUNT = 8
 
 
@@ -66,7 +67,10 @@ class Occurrence:
 
     @classmethod
     def of(cls, has: Flags, days: Integers | None, is_segment: bool = False) -> Self | None:
-        """Summarise the value that `has` marks. Return None if it is rare, or last appeared long ago."""
+        """Summarise how often a value appears. `has` is true for the records with that value.
+
+        Return None if the value is rare, or last appeared long ago.
+        """
         if np.count_nonzero(has) < FEWEST_ROWS or (days is not None and days.max() - days[has].max() > OFF_SEASON_DAYS):
             return None
         return cls(rounded(float(has.mean())), 0 if days is None else _longest_pause(has, days), is_segment)
@@ -81,9 +85,9 @@ class Occurrence:
         # Nearly every call ends here, because the latest records have the value.
         if days is None or has[-int(FEWEST_CASES / self.share) :].sum() > 2:
             return None
-        # A few records may still have the value after it stops, so its last appearance does not show the day of the
-        # stop. Instead, each day is tried: count the appearances from that day on, and subtract them from a small
-        # fraction of the expected count. The day with the largest result is chosen.
+        # A few stray records may still have the value after it has stopped, so its last appearance does not show the
+        # day of the stop. Instead, give every day a score: a small fraction of the appearances expected from that day
+        # on, minus the actual appearances. The score is highest on the day of the stop.
         starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
         shortage = np.cumsum((3 * SMALL_SHARE * self.share - has)[::-1])[::-1]
         start = int(starts[shortage[starts].argmax()])
@@ -171,9 +175,9 @@ class ColumnCheck:
     """Compares one column's new values with `usual`, the column's summary from the training data.
 
     - `days_read`: the days of the event log that the features read. It is None for a column of the main table.
-    - `crowd`: the fewest entities that must show a change for it to be reported.
-    - `follows_all`: whether to report any common label that disappears, even if no feature's filter names it. Such a
-      change is only reported, and never stops a prediction.
+    - `crowd`: a change is reported only if at least this many entities show it.
+    - `follows_all`: whether to report every common label that disappears, and not only the labels that a feature's
+      filter names. The extra reports never stop a prediction.
     """
 
     usual: ColumnSummary
@@ -194,8 +198,9 @@ class ColumnCheck:
             yield from self._rescaled(usual.magnitude)
         if usual.labels and not values.dtype.is_float():
             vanished = list(self._vanished(usual.labels))
-            # A renamed label is found twice: the old label vanishes, and an unknown one appears. Only one finding is
-            # reported. A finding that stops `predict` (`is_fault`) is preferred.
+            # Renaming a label causes two findings: the old label has vanished, and the new label is unknown. Report
+            # only one of the two. Prefer the unknown label, unless the vanished label is a fault, which stops
+            # `predict`.
             unknown = [] if any(change.is_fault for change in vanished) else list(self._unknown(usual.labels))
             yield from unknown or vanished
 
@@ -218,7 +223,8 @@ class ColumnCheck:
             return
         is_segment = is_in_segment(self.usual.empty_in, self.sample, self.read.places[stop.is_after])
         # `is_segment` is True if these records are in a group (such as one country) where the column was also empty in
-        # training. It is None if that is unknown. Then the column is reported only if earlier records have values.
+        # training. That is normal, and is not reported. If `is_segment` is None (unknown), the empty column is reported
+        # only if earlier records in the batch have values.
         if is_segment is False or (is_segment is None and stop.day is not None):
             when = "is empty" if stop.day is None else f"is empty from {day_words(stop.day)} on"
             words, features = f"the column {when}. It had a value {self._evidence(stop, has)}", self._reading(stop.day)
@@ -234,8 +240,9 @@ class ColumnCheck:
             is_segment = is_in_segment(self.usual.unlike_in, self.sample, self.read.places[has[part]])
             return is_segment is False or (is_segment is None and part != slice(None))
 
-        # A constant column is accepted, because the batch may hold only one group, such as one store. But a constant
-        # exposure column (such as years insured) is accepted only if it is 1. Users set it to 1 to predict rates.
+        # A constant column is not reported as a change of unit, because the batch may hold only one group, such as one
+        # store. An exposure column (such as years insured) is exempt only if all its values are 1. Users set the
+        # exposure to 1 to predict rates.
         may_be_constant = "exposure" not in column.uses or bool((numbers[part] == 1).all())
         words, day, stretch = usual.new_unit(numbers[part], is_whole_source, may_be_constant), None, None
         if words is None or not self._has_crowd(has[part]):
@@ -267,14 +274,18 @@ class ColumnCheck:
             ends = "is gone" if stop.day is None else f"stops on {day_words(stop.day)}"
             begins = f" and {new[0]!r} {'has appeared' if stop.day is None else 'begins'}" if new else ""
             words = f"{value!r} {ends}{begins}. It was {self._evidence(stop, has)}"
-            # A filter on labels is affected only if it names the old label or the new label, but not both.
+            # Renaming a label affects a filter only if the filter names exactly one of the old and the new label. A
+            # filter that names both still selects the same records.
             reads = [use for use in self._label_reads if use.use != "compared" or len(use.labels & {value, *new}) == 1]
             shown = {str(label): truth(self._text == label) for label in (value, *new)}
             change = self._change("vanished", words, self._reading(stop.day, reads), stop.day, shown)
             yield replace(change, is_fault=bool(self._reading(stop.day, [use for use in reads if use.labels])))
 
     def _is_replaced(self, is_unknown: Flags, stop: Stop, usual: LabelSummary) -> bool:
-        """Return whether new labels have gained at least half the share of the label that stopped appearing."""
+        """Return whether new labels have replaced a label that stopped appearing.
+
+        For example, if the old label was in 20% of the rows, new labels must have gained at least 10% of the rows.
+        """
         half, after = stop.share_before / 2, is_unknown[stop.is_after].mean()
         if stop.day is not None:
             return bool(after - is_unknown[~stop.is_after].mean() >= half)

@@ -48,7 +48,7 @@ class SampleSizes:
     is_report: bool = False
 
 
-# The thorough check only confirms a fault that the quick check found, so valid data is checked quickly.
+# The thorough check runs only to confirm a fault that the quick check found, so valid data needs only the quick check.
 _QUICK, _THOROUGH = SampleSizes(1_000, 12_000, 2_000), SampleSizes(50_000, 300_000, None)
 
 
@@ -167,7 +167,7 @@ class InputCheck:
                 yield charted(self._of_gap(gap, read), gap.days)
         for days in doubled(log, sample, self.readers) if stored.role == "events" and not usual.has_copies else ():
             words = f"{stored.name}: nearly every record {days} is there twice or more, as from a doubled load."
-            # If every record of the event log is duplicated, the duplicates affect all of every time window.
+            # If the duplicates cover the whole event log, every time window is fully affected.
             is_whole = days.first <= records.days.min() and days.last >= min(records.days.max(), read.last)
             features = self._moved(read, None if is_whole else days, _of_copies)
             yield charted(Change("copies", stored.name, features, words, is_fault=bool(features)), days)
@@ -225,23 +225,27 @@ def _refuse(faults: list[Change]) -> None:
 
 
 def _of_more_events(node: Aggregate) -> float:
-    """Return the power p for which k times as many records are assumed to multiply the aggregate by k ** p.
+    """Return the power p such that k times as many records multiply the aggregate by about k ** p.
 
-    For example, p is 1 for a count and 0 for a mean. It is NaN for a window such as "last 5 records": no power fits.
+    For example, p is 1 for a count and 0 for a mean. For a window such as "last 5 records" there is no such rule, so
+    the result is NaN.
     """
     return math.nan if isinstance(node.window, CountedWindow) else AGGREGATES[node.function].records_power
 
 
 def _of_copies(node: Aggregate) -> float:
-    """Return the power p for which k copies of each record are assumed to multiply the aggregate by k ** p.
+    """Return the power p such that repeating each record k times is assumed to multiply the aggregate by k ** p.
 
-    It is 0 for a rollup (a table with one record per group), because duplicates create no new groups.
+    The power is 0 for a rollup (a table with one record per group), because duplicates create no new groups.
     """
     return 0 if node.table.rollup else _of_more_events(node)
 
 
 def _merged(changes: list[Change]) -> list[Change]:
-    """Merge changes with the same kind and subject. Keep all their features, and prefer a fault's message."""
+    """Merge the changes that have the same kind and subject, combining their lists of features.
+
+    The first change's message is kept, unless a later change is more serious (`is_fault`).
+    """
     merged: dict[tuple[ChangeKind, str], Change] = {}
     for change in changes:
         first = merged.setdefault((change.kind, change.subject), change)

@@ -26,21 +26,23 @@ from plainfeat.kernels.arrays import Integers, sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.thresholds import NOTABLE_SHARE, STRAY_SHARE
 
-# A log may lack its last few days (a long weekend), if they are at most half of a feature's time window.
+# A log may end this long before the features need it to, as it does after a long weekend. The missing days must also be
+# at most half of each feature's time window.
 _LONG_WEEKEND = 4.5 * DAY_SECONDS
-# Used for a feature that reads an entity's latest n records. If the latest record is usually 3 days old, then a gap in
-# the event log of up to (n + `_SPARE_RECORDS`) * 3 days is accepted.
+# This sets how long a gap in an event log may be, for a feature that reads an entity's latest n records. For example,
+# if an entity's latest record is usually 3 days old, the gap may last up to (n + `_SPARE_RECORDS`) * 3 days.
 _SPARE_RECORDS = 2
-# An event log may start this many days later than the features need, without an error. The limit is `NOTABLE_SHARE` of
-# the longest time window if that is more.
+# An event log may start a little later than the features need, without an error. The allowed delay is this many days,
+# or `NOTABLE_SHARE` of the longest time window, whichever is longer.
 _LATE_START_DAYS = 2
 # The very longest gaps in a training log are treated as accidents, such as outages, and are ignored when the longest
 # normal gap is measured. At most this many gaps are ignored.
 _MOST_ACCIDENTS = 3
-# A gap in a log is normal if a similar gap is nearby: within 20 times the first gap's length, or within five weeks.
+# A gap in a log is normal if a similar gap is nearby. Nearby means within 20 times the tested gap's length, or within
+# five weeks.
 _NEARBY_LENGTHS, _NEARBY = 20, 35 * DAY_SECONDS
-# A yearly gap in a log that is shorter than this is expected on the same date each year. A longer one may move, as
-# Easter does.
+# A log may have a gap every year. A gap shorter than this is expected on the same date each year. A longer gap may
+# move, as the Easter holiday does.
 _SHORTEST_MOVING = 3 * DAY_SECONDS
 
 
@@ -91,7 +93,7 @@ class DaysRead:
         return int(self.days(np.array([math.floor(seconds) * self.queries.clock.per_second]))[0])
 
     def days_within(self, window: Window, stretch: Stretch, unbounded_days: int) -> tuple[Integers, Integers]:
-        """Return, for each prediction row, the days of its time window inside `stretch`, and the total days.
+        """Return two counts for each prediction row: the days of its window inside `stretch`, and the window's days.
 
         `stretch` is a range of days. A window with no start is assumed to be `unbounded_days` long.
         """
@@ -113,8 +115,8 @@ class DaysRead:
         """Return the share of prediction rows that are harmed if the records from `start` to `end` are missing.
 
         A row is harmed if one of its time windows loses more than half of its length, or more than `spare` seconds.
-        Features that read only the latest records have another limit. It is based on `age`, the usual age of an
-        entity's latest record.
+        `age` is the usual age of an entity's latest record. If it is given, a feature that reads only the latest n
+        records is also harmed by losing more than `(n + _SPARE_RECORDS) * age` seconds.
         """
         is_harmed = np.zeros(1, np.bool_)
         for node in self.need.aggregates:
@@ -188,10 +190,10 @@ class UsualTiming:
 
 
 class RecordTimes:
-    """Holds the times of a sample of new records, to compare their gaps with the `usual` gaps at fit.
+    """Holds the times of a sample of new records, to compare their gaps with the `usual` gaps in training.
 
     - `silences`: the gaps between consecutive record times, in seconds.
-    - `crowd`: the fewest entities that must be active just before or after a gap for it to count as missing data.
+    - `crowd`: a gap counts as missing data only if at least this many entities are active just before or after it.
     - `step`: the median time between records.
     - `wait`: the median delay from a record's time until the record becomes available.
     """
@@ -235,8 +237,9 @@ class RecordTimes:
         is_like = (PAUSE_ALLOWANCE * self.silences >= length) & ((self.times[1:] <= start) | (self.times[:-1] >= end))
         own = np.column_stack([self.times[:-1], self.times[1:]])[is_like]
         fitted = [(day_of(first), day_of(last) + 1) for first, last in self._usual.pauses]
-        # A gap in this log is not used for comparison if the month before it had far fewer days with records than the
-        # month before the checked gap. Such a month may be old history that was only partly loaded.
+        # Old history may be only partly loaded, so its gaps do not show what is normal. To detect this, count the days
+        # with records in the month before each gap. A gap is used for comparison only if its count is at least half of
+        # the checked gap's count.
         days, ends = np.unique(self.times // DAY_SECONDS), np.append(own[:, 0], before) // DAY_SECONDS
         active = np.searchsorted(days, ends, "right") - np.searchsorted(days, ends - MONTH_DAYS)
         like = np.concatenate([own[2 * active[:-1] >= active[-1]], np.reshape(fitted, (-1, 2)) * DAY_SECONDS])
@@ -253,7 +256,10 @@ class RecordTimes:
 
 
 def unstated_days(covered: Covered, read: DaysRead, usual: UsualTiming | None) -> Iterator[LogGap]:
-    """Yield the days that the features need but that are outside `covered`, the period stated to be complete."""
+    """Yield the days that the features need but that are outside `covered`.
+
+    `covered` is the period for which the log is declared to be complete.
+    """
     if covered.last is not None and read.last > day_of(covered.last):
         words = f"is stated to be whole up to {covered.last}, but the features read it up to {date_of(read.last)}."
         yield LogGap(words, Stretch(day_of(covered.last) + 1, read.last))
@@ -295,9 +301,10 @@ def short_ends(
 def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[LogGap]:
     """Yield the gaps in an event log that affect the features.
 
-    There are two kinds. One is a run of days with very few records. The other is a period without any record, which
-    covers much of a time window for most prediction rows. If `is_open`, records were added after the sample was taken,
-    so the log ends later than the sample.
+    A gap is either a run of days with very few records, or a period with no record at all. A period with no record
+    counts only if it covers much of a time window for most prediction rows.
+
+    `is_open` means that records were added after the sample was taken, so the log ends later than the sample.
     """
     daily = timing.records.daily
 
@@ -334,9 +341,10 @@ def _latest_records(node: Aggregate) -> int:
 
 
 def _time_words(read: DaysRead, seconds: float, silence: float) -> str:
-    """Format a time as a date. Add the time of day if `silence`, the length of a gap, is under two days.
+    """Format a time as a date. Add the time of day if `silence`, a gap's length in seconds, is under two days.
 
-    Unless `silence` is 0, a time window that ends at midnight is shown as ending on the day before.
+    If `silence` is above 0, the date is at most the last day that the features read. For example, a window that ends at
+    midnight at the start of 1 March is shown as ending on the last day of February.
     """
     wall = int(read.queries.clock.wall_seconds(np.array([math.floor(seconds) * read.queries.clock.per_second]))[0])
     day, minutes = divmod(wall // 60, 24 * 60)

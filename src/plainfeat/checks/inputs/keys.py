@@ -31,12 +31,14 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Indices
 from plainfeat.thresholds import FEWEST_CASES, NEARLY_ALL, SMALL_SAMPLE, SMALL_SHARE
 
-# Limits for the share of keys that find a match, as fractions of that share in training. Below `_LOST_SHARE`, an error
-# is reported. `_LOST_SHARE_IF_UNSURE` is used instead if the batch may be only one group (such as one country), or
-# mostly new entities. A group that was below `_UNUSUAL_SHARE` in training is expected to match badly later too.
+# The match rate is the share of keys that find a match. These limits are fractions of the match rate in training. A
+# rate below `_LOST_SHARE` is an error. A batch from one country, or of mostly new entities, can have a low rate with no
+# fault. If the batch may be of that kind, the limit is `_LOST_SHARE_IF_UNSURE`. A group of rows whose rate was already
+# below `_UNUSUAL_SHARE` in training is expected to have a low rate later too.
 _LOST_SHARE, _LOST_SHARE_IF_UNSURE, _UNUSUAL_SHARE = 0.65, 0.25, 0.8
-# It is an error if the share of records with no key or no time is `_BLANK_RISE` higher than in training. If the log
-# also seems to have a gap, `_SMALL_BLANK_RISE` can be enough, because those records explain the gap.
+# It is an error if the share of records with no key or no time is `_BLANK_RISE` higher than in training. Such records
+# are ignored, so they can make the log seem to have a gap. If the log does seem to have a gap, a rise of
+# `_SMALL_BLANK_RISE` can be enough for an error.
 _BLANK_RISE, _SMALL_BLANK_RISE = 0.25, 0.005
 
 
@@ -59,8 +61,9 @@ class LogMatch:
     def of(
         cls, batch: Batch, need: HistoryNeed, periods: Sequence[Indices], rows: SourceSample, segmenter: Segmenter
     ) -> Self:
-        # Recent records are counted in only half of the features' longest time window, because a window can be that
-        # short. On the 1st of a month, "previous month" reaches back only half as far as on the 31st.
+        # A record counts as recent if it is within half of the features' longest reach back in time. Half is used
+        # because a calendar window's reach varies: "previous month" reaches back about 60 days on the 31st, but only
+        # about 30 days on the 1st.
         shortest = Last(Duration.parse(f"{max(need.reach_days // 2, 1)}d"))
         windows = (AllHistory(), shortest if need.days is not None and need.table.role == "events" else AllHistory())
         counts = batch.values([Aggregate("count", need.table, window) for window in windows])
@@ -94,8 +97,8 @@ class LogMatch:
         lost, others = _unmatched(rows_key, log)
         rows = sample_of_rows(batch, (), SMALL_SAMPLE)
         is_segment = is_in_segment(self.segments, rows, np.arange(len(rows)))
-        # If the key values were changed, the log also has keys that match no prediction row. If the prediction rows are
-        # just new entities, the log may have no such keys.
+        # Look for keys in the log that match no prediction row. If the key format changed, say from "7" to "C7", the
+        # log has many such keys. If the prediction rows are just new entities, the log may have none.
         has_others = others.height >= lost.height / 4
         limit = _LOST_SHARE if is_segment is False or has_others else _LOST_SHARE_IF_UNSURE
         limit = limit if is_long else SMALL_SHARE
@@ -132,7 +135,8 @@ class LookupMatch:
         evidence = f"it has {now} of the keys that are looked up, against {then} at fit"
         if own.height == 0:
             return f"it is empty: {evidence}."
-        # Many distinct keys must be missing, because a valid batch may come from only one or two new stores.
+        # A few unknown keys are no fault, even if they cover most rows: a valid batch may come from only one or two new
+        # stores. So report only if many distinct keys have no match.
         is_many = lost.height >= min(FEWEST_CASES, max(own.height / 3, 3))
         is_lost = is_many and _is_below(share, _LOST_SHARE * self.share, count)
         is_lost = is_lost and not is_in_segment(self.segments, sample, np.flatnonzero(join.has_key))
@@ -149,8 +153,9 @@ def blank_share(log: Log) -> float:
 def blank_column(log: Log, usual: float | None, has_gap: bool) -> tuple[str, str] | None:
     """Return (column name, message) if a key or time column is empty far more often than in training.
 
-    `usual` is the share of training records with no key or no time. If the log seems to lack records (`has_gap`), a
-    smaller rise is reported too, because it explains the gap.
+    `usual` is the share of training records with no key or no time. `has_gap` means that records seem to be missing
+    from the log. A smaller rise in empty values is then reported too. Records with no key or time are ignored, so they
+    may be the cause of the gap.
     """
     share, limit = blank_share(log), usual or 0
     if log.is_usable is None or (share - limit) * len(log.times) < FEWEST_CASES:
@@ -184,7 +189,10 @@ def _unmatched(rows_key: list[KeyColumn], log: Log) -> tuple[pl.DataFrame, pl.Da
 
 
 def _are_respelled(lost: pl.DataFrame, others: pl.DataFrame, fewest: int = 5) -> bool:
-    """Return whether most `lost` keys are among `others`, ignoring case, spaces, punctuation and leading zeros."""
+    """Return whether most keys in `lost` (keys with no match) are keys in `others` with another spelling.
+
+    Letter case, spaces, punctuation and leading zeros are ignored.
+    """
 
     def plain(keys: pl.DataFrame) -> pl.Series:
         text = pl.all().cast(pl.String).str.to_lowercase().str.replace(r"\.0+$", "").str.replace_all(r"[\W_]", "")

@@ -21,24 +21,25 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SM
 # This quantile of the daily record counts is the count of a busy day. A day counts as empty if it has less than
 # `NOTABLE_SHARE` of that count.
 _BUSY_QUANTILE = 0.8
-# A day or a pause is compared with this many active days on each side. A comparison needs at least `_FEWEST_STEPS`.
+# `_NEIGHBOURS` is how many nearby days with records, on each side, are used to judge whether a day's count or a gap is
+# unusual. A gap is judged only if there are at least `_FEWEST_STEPS` other gaps to compare it with.
 _NEIGHBOURS, _FEWEST_STEPS = 60, 7
 # These gaps in a log are normal: up to `_HOLIDAY_DAYS` extra days without records (a holiday), and a closure between
 # the two (month, day) dates in `_YEAR_END`.
 _HOLIDAY_DAYS, _YEAR_END = 4, ((12, 18), (1, 8))
 # A gap without records is unusual only if it lasts more than this many times as long as earlier gaps.
 PAUSE_ALLOWANCE = 1.5
-# Used to decide whether a gap in a log is too long to be chance: it must exceed the usual longest gap by `_TAIL_SCALES`
-# times the scale of an exponential distribution. That scale is estimated from the longest gaps, at least
-# `_FEWEST_IN_TAIL` of them.
+# A gap in a log is too long to be chance only if it exceeds the longest normal gap by a margin. The margin is
+# `_TAIL_SCALES` times the scale (the mean) of an exponential distribution that is fitted to the log's longest gaps.
+# That fit uses at least `_FEWEST_IN_TAIL` gaps.
 _TAIL_SCALES, _FEWEST_IN_TAIL = 12, 12
 # A gap in the log counts as missing data only if an equally long period next to it has at least `FEWEST_CASES` records.
 # If the daily counts are very regular, this many records are enough.
 _FEWEST_IF_REGULAR = 6
 # The start date of a season or a closure can move by this many days from year to year, as Easter does.
 SEASON_SLACK = 21
-# A gap in a log may be the end of a season if activity fell before it. This is so if the records per day in the last
-# three weeks are below this share of the records per day in the last three months.
+# A gap in a log may be the end of a season if activity faded before the gap. Activity has faded if the records per day
+# in the last three weeks are below this share of the records per day in the last three months.
 _FADED = 0.35
 # Records come in bursts (as near deadlines) if the median daily count is below this share of the mean count.
 _BURSTY = 0.6
@@ -81,7 +82,7 @@ class DailyRecords:
 
     @cached_property
     def active(self) -> Integers:
-        """The days whose record count is not tiny compared with the counts of the busy days around them."""
+        """The days with real activity: their record count is not tiny compared with that of nearby busy days."""
         days, counts = self._counted
         before, after = (
             pl.Series(each).rolling_quantile(_BUSY_QUANTILE, window_size=2 * _NEIGHBOURS, min_samples=1).to_numpy()
@@ -164,12 +165,17 @@ class DailyRecords:
         return bool(len(pause) < SEASON_SLACK and np.median(near) < _BURSTY * near.mean())
 
     def _recurs(self, pause: Stretch) -> bool:
-        """Return whether a gap in the log is normal: it is around Christmas, yearly, or like several other gaps."""
+        """Return whether this gap in the log is a normal one.
+
+        A gap is normal if it is around Christmas, if it happens every year, or if the log has several other gaps that
+        are about as long or longer.
+        """
         ends = (date_of(pause.first), date_of(pause.last))
         if len(pause) <= MONTH_DAYS and not any(_YEAR_END[1] < (day.month, day.day) < _YEAR_END[0] for day in ends):
             return True
         alike = [other for other in self.pauses if other != pause and PAUSE_ALLOWANCE * len(other) >= len(pause)]
-        # Yearly closures are not counted, because they don't explain a pause in another season.
+        # A gap is also normal if the log often has gaps of a similar length. Yearly closures are left out of that
+        # count: closing every August does not explain a gap in March.
         return is_yearly(pause, alike) or sum(not is_yearly(each, self.pauses) for each in alike) >= _HABITUAL_PAUSES
 
     def _is_off_season(self, pause: Stretch, row_days: Integers) -> bool:

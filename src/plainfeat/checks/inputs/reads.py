@@ -195,10 +195,10 @@ class Rescaling:
 
 
 def _scale_free(power: float) -> float:
-    """Return 0 (no change) for an operation that ignores the scale of its input, such as a null test.
+    """Return the power of k for an operation that ignores the scale of its input, such as a null test.
 
-    The exception is a `power` of NaN, which means that the input was not simply multiplied by a constant. The result
-    may then change too, so NaN is returned.
+    The input was multiplied by k ** `power`. The operation's result stays the same, so return 0. But a `power` of NaN
+    means that the input changed in some other way. The result may then change too, so return NaN.
     """
     return power if math.isnan(power) else 0
 

@@ -17,16 +17,16 @@ from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, NEARLY_ALL, NOTABLE_SHAR
 
 # Ordinary drift changes a column's values by less than this factor. Most changes of unit multiply them by 10 or more.
 _LEAST_FACTOR = math.log(7)
-# If a column was already growing in training, drift may change its values by more than `_LEAST_FACTOR`. But a change by
-# more than this factor (50) is taken to mean a new unit.
+# If a column was already growing in training, drift is allowed to change its values by more than `_LEAST_FACTOR`. That
+# allowance stops at a factor of 50, because a larger change suggests a new unit.
 _SURE_FACTOR = math.log(50)
 # A group of training rows, such as one country, is unusual if its numbers differ from the rest by this factor.
 UNLIKE_FACTOR = math.log(8)
-# New data may come from a new group, such as a new country. So its typical value may be above the highest training
-# group's, or below the lowest, by up to this factor.
+# New data may come from a new group, such as a new country. So a change of unit is not assumed just because the new
+# typical value is outside the range of the training groups' typical values. It may be outside by up to this factor.
 _SEGMENT_ALLOWANCE = math.log(2.5)
 # The factors of common unit changes: kg to pounds, inches to cm, metres to feet, m/s to km/h, gallons to litres. Drift
-# can cause such small changes too, so a change is reported only if it is very close to one of these.
+# can also change values by a small factor. So a small factor is reported only if it is very close to one in this list.
 _SMALL_FACTORS = np.log([2.2046, 2.54, 3.2808, 3.6, 3.7854])
 # For each temperature scale, (a, b) such that its value is a * Celsius + b.
 _TEMPERATURES = {"Fahrenheit": (1.8, 32.0), "Kelvin": (1.0, 273.15)}
@@ -105,8 +105,8 @@ class Magnitude:
     def new_unit(self, numbers: Floats, is_whole_source: Callable[[], bool], may_be_constant: bool) -> str | None:
         """Return a message if `numbers` seem to be in a different unit than in training, or else None.
 
-        - `is_whole_source`: returns True if a group with unusual numbers in training (such as one country) is ruled out
-          as the explanation.
+        - `is_whole_source`: a batch can look rescaled just because it comes from one unusual group, such as a country
+          with high prices. This function returns True if that explanation is ruled out.
         - `may_be_constant`: whether it is normal for the numbers to have only one or two distinct values.
         """
         logs = np.log(np.abs(numbers[numbers != 0]))
@@ -174,8 +174,8 @@ class Magnitude:
 
         `converted` holds the same numbers, converted to another temperature scale.
         """
-        # The result is always False for a column of whole numbers. A count or a day number can leave its training range
-        # just by growing.
+        # A column of whole numbers never passes this test. It may be a count or a day number, which can leave its
+        # training range just by growing, with no change of unit.
         is_varied = converted.std() > 0.15 * self.spread and not self.is_whole
         is_moved = _share_outside(numbers, self.values) > 0.8 and _share_outside(converted, self.values) < 0.1
         return bool(is_varied and is_moved and abs(numbers.mean() - self.mean) > CLEAR_Z * self.spread)

@@ -61,8 +61,9 @@ class Definition:
         """Return whether two definitions are the same. (`==` builds a condition instead.)"""
         return isinstance(other, Definition) and other.node == self._node
 
-    # The methods below apply only to aggregates, but they are not in a subclass. With a subclass, Python would evaluate
-    # `column > aggregate` as `aggregate < column`, which would change the wording of the feature's description.
+    # The methods below apply only to aggregates, but there is no subclass for aggregates. In a comparison, Python tries
+    # a subclass's method first, so it would turn `column > aggregate` into `aggregate < column`. The feature's
+    # description would then be worded backwards.
 
     def earlier(self) -> Self:
         """Return the same aggregate over the previous window, such as the 30 days before the last 30 days.

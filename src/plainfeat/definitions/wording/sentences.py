@@ -50,8 +50,8 @@ def phrase(node: Node, scope: Scope = None) -> str:
         case Lit():
             return value_words(node.value)
         case Col() | LookupValue():
-            # A column of the main table is named without quotes, because its name may be the feature's whole
-            # description.
+            # A column of the main table can be a feature by itself. Its name is then the feature's whole description,
+            # so the name gets no quotes.
             return _column_phrase(node, scope, spoken if scope is None else mentioned)
         case Described():
             return uncapitalised(node.sentence) if node.sentence else phrase(node.inner, scope)

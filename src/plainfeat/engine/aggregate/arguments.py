@@ -15,8 +15,8 @@ from plainfeat.engine.columns.values import Holds, holds, numbers_of, picked_fro
 from plainfeat.engine.windows.timelines import RecordTimeline, picked
 from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take, without
 
-# The compiled loops keep one counter for each distinct value of a column. If a batch leaves more than this many
-# counters unused, the values are renumbered. With fewer, it is faster to keep the unused counters.
+# The compiled loops keep one counter for each distinct value of a column. The values are renumbered if the counters
+# outnumber the selected records by more than this. Below this limit, unused counters cost less than renumbering.
 _FEW_CODES = 100_000
 
 

@@ -24,11 +24,11 @@ from plainfeat.kernels.inputs import RecordValues
 def labels(batch: Batch, target: Node, delay: Duration | None) -> tuple[pl.Series, pl.Series]:
     """Return the target's value for each row, and the time at which that label became final.
 
-    Both are null if the label is not final when the event log ends. A label is final once its window and the `delay`
-    have passed, and all values in the window are available.
+    A label is final once its window and the `delay` have passed, and all values in the window are available. If a label
+    is still not final at the end of the event log, its value and its time are both null.
 
-    If the table declares `observed_until`, the log ends at the latest `observed_until` of any row. `window_ends` finds
-    the rows that were censored earlier.
+    If the table declares `observed_until`, the log ends at the latest `observed_until` of any row. A row whose own
+    observation ended sooner is censored. Use `window_ends` to find the censored rows.
     """
     ahead = [node for node in dict.fromkeys(aggregates_in(target)) if isinstance(node.window, Next)]
     if not ahead:
@@ -47,7 +47,8 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
     ends = queries.times(edges_of(node.window)[1])
     ends = ends if delay is None else log.clock.shifted(ends, delay, 1)
-    # The target's filter is not applied. It is unknown which records pass it until all of them are available.
+    # The label must wait for every record in the window, so the target's filter is not applied here. Until a record's
+    # values are available, it is unknown whether that record passes the filter.
     bounds = histories.bounds(RecordFilter(None, None))
     moments = bounds.timeline.along(log.last_moments([node.where, node.argument]))
     slowest = WindowFrames(bounds, node.window).reports(Latest, RecordValues(times=moments))["position"]

@@ -36,8 +36,8 @@ class Standpoint:
     def ticks(self, times: Values, words: str, zone: str | None, missing: int = NEVER) -> Integers:
         """Convert `times` to integer timestamps that can be compared with the prediction times.
 
-        `zone` is the time zone declared for the table that `times` come from. If the prediction times have no time
-        zone, they are assumed to be in that one.
+        `zone` is the time zone declared for the table that `times` come from. Prediction times that have no time zone
+        are read as local times in `zone`.
         """
         if isinstance(times.dtype, pl.Datetime) and not is_empty(times):
             if zone_of(times) is None and self.clock.zone is not None:
@@ -52,9 +52,9 @@ class Standpoint:
     def read(self, cells: Cells, name: str, missing: int = NEVER) -> Integers:
         """Read a column of times as integer timestamps.
 
-        If all its values are at midnight, they may be dates or exact times. The difference matters for a prediction
-        made during the day, because a date counts as passed only when its day ends. So an error is raised for such a
-        prediction, unless the user has declared which of the two the column holds.
+        A column whose values are all at midnight could hold dates or exact times. For a prediction at noon on 5 May,
+        the time "5 May 00:00" has passed, but the date "5 May" has not. So if any prediction is made during the day,
+        such a column raises an error, unless the user has declared the column's kind.
         """
         times = cells.read(name, "time")
         if not self.is_at_midnight and cells.is_undecided(name):
@@ -74,7 +74,8 @@ class Standpoint:
         if declared.known_column is not None:
             return self.passing(cells, declared.known_column)
         if cells.spec is None or cells.spec.time is None:
-            # A main-table row's time is its prediction time, so a value that arrives after a delay is always too late.
+            # A delay counts from the row's own time, which in the main table is the prediction time. So a delayed value
+            # always arrives too late to be used.
             return np.full(cells.height, NEVER)
         return self.moments(cells, cells.spec.wait_for(declared))
 

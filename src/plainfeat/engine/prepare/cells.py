@@ -103,7 +103,8 @@ class StoredCells(Cells):
         """Raise an error if the user declared settings for a column that does not exist.
 
         A misspelt name could cause leakage, because the real column would lose its `known` (availability time) setting.
-        After the first fit, new data may simply lack a column. So only a name that looks misspelt is then an error.
+        In the first fit, every unknown name is an error. Later data may simply lack a column, so an unknown name is
+        then an error only if it looks like a misspelling of another column.
         """
         undeclared = [name for name in self.names if name not in self.declarations]
         is_first_fit = self.table.is_learning and not self.table.frozen
@@ -147,8 +148,9 @@ def refuse_other_spelling(
 ) -> None:
     """Raise an error if the column `name` is declared under another spelling, such as "Rating" for "rating".
 
-    Both spellings find the column, but only the exact one finds its declaration. The other could leak future values.
-    `spelling` returns the same text for all names of one column. `words` describes the column.
+    Either spelling finds the column, but the declaration applies only to the declared spelling. So "rating" would
+    ignore a delay that was declared for "Rating", and could leak future values. `spelling` returns the same text for
+    all names of one column. `words` describes the column in the error message.
     """
     for other, column in () if name in declarations else declarations.items():
         changes_values = column.known or column.codes or column.zone

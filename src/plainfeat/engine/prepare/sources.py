@@ -22,8 +22,8 @@ from plainfeat.tables.table import Table
 
 Readings = Mapping[str, Mapping[str, Reading]]
 NO_READINGS: Readings = {}
-# The name under which the main table's column types are saved in `Readings`. A feature must not read another table that
-# has the same name.
+# The name under which the main table's column types are saved in `Readings`. The name is reserved, so a feature must
+# not read another table called "(rows)".
 ROWS = "(rows)"
 _REPEATED = (
     "A lookup has one record for each key, but {} is repeated in {}. If its values change over time, "
@@ -60,8 +60,9 @@ class Sources:
         for spec in [each for given in specs for each in (given.stored, *given.stored.ancestors())]:
             earlier = self._completing.get(spec.name)
             needs_more = earlier is None or not spec.inherited.keys() <= earlier.inherited.keys()
-            # If `_adds_columns` is false, this table already has copies of its parent table's columns. A column is
-            # missing only if the user later declared that the parent's records become available late.
+            # If `_adds_columns` is false, the table normally has copies of its parent table's columns already. The
+            # exception is the columns that say when each parent record became available (`awaited`). Those are missing
+            # if the user declared the parent's delay after the copies were made.
             lacks = (not self.as_given(spec.name).has(name) for name in spec.awaited if spec.name in self._sources)
             if (spec.parent or spec.is_untimed) and needs_more and (self._adds_columns or any(lacks)):
                 self._completing[spec.name] = spec
@@ -78,8 +79,8 @@ class Sources:
     def _table_of(self, spec: TableSpec) -> Table:
         """Return the table that `spec` declares.
 
-        A lookup table that is already open is returned whole, even if `self.replacing` has since replaced the data that
-        has its name.
+        The same data can be declared both as a lookup table and as an event log. `self.replacing` replaces only the
+        log's data, so a lookup table that is already open keeps its original, complete data.
         """
         return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 

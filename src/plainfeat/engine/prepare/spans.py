@@ -12,8 +12,8 @@ _STRAY_SHARE, _FEW_STRAYS = 0.01, 6
 # Dates at either end of a log are outliers only if they fall on at most this many days, or are far from each other.
 # Many busy days after a gap are not outliers: they mean that logging started again.
 _FEW_DAYS = 10
-# A log's dates are treated as placeholders (such as 1900-01-01) only if they cover at most this share of the records,
-# and at most this many distinct days.
+# Dates such as 1900-01-01 are treated as placeholders only if they occur in at most `_PLACEHOLDER_SHARE` of a log's
+# records, and fall on at most `_PLACEHOLDER_DAYS` distinct days.
 _PLACEHOLDER_SHARE, _PLACEHOLDER_DAYS = 0.2, 2
 # Outlying dates must be separated from the rest of the log by a long gap: at least `_SHORTEST_SILENCE` days (more than
 # a long weekend), and at least `_PAUSE_ALLOWANCE` times the log's longest normal gap.

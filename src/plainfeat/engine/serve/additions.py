@@ -28,8 +28,8 @@ from plainfeat.engine.times.clock import NEVER
 from plainfeat.engine.windows.selections import GroupedLog
 from plainfeat.kernels.arrays import Places
 
-# The tables are indexed again when a table has at least this many new records, and they are also at least this share of
-# its old records.
+# The tables are indexed again when one table's new records reach both limits: this number, and this share of the number
+# of its old records.
 _FEWEST_TO_INDEX, _SHARE_TO_INDEX = 20_000, 0.02
 _NO_PLACES: Places = np.zeros(0, np.int32)
 
@@ -62,9 +62,10 @@ class Additions:
 
     @property
     def needs_indexing(self) -> bool:
-        """Whether the tables must be indexed again, because many records are new or a lookup table has a new one.
+        """Whether the tables must be indexed again.
 
-        A new record in a lookup table may affect any entity.
+        Indexing is needed once a table has many new records. In a lookup table, one new record is enough, because that
+        record may affect any entity.
         """
         return any(
             table.new.height >= max(_FEWEST_TO_INDEX, _SHARE_TO_INDEX * table.old.height)

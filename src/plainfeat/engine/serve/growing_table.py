@@ -41,7 +41,10 @@ class Key(NamedTuple):
 
 
 class _Index:
-    """An index from each key to its records' positions. It only grows, so all versions of a table share it."""
+    """An index from each key to the positions of its records.
+
+    Entries are added but never removed, so a table can share one index with its later, longer copies.
+    """
 
     def __init__(self, key: Key, sources: Sources) -> None:
         if key.names == key.spec.key and key.spec in sources.indexed_logs:
@@ -128,7 +131,8 @@ class GrowingTable:
 def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
     """Return each row's key as a hashable tuple. Keys that would match in a join give equal tuples.
 
-    Every date or time is replaced by None, because in Python a date is not equal to midnight on that date.
+    In a join, a date matches midnight on that date, but in Python the two are not equal. So every date or time in a key
+    is replaced by None.
     """
 
     def listed(values: Values) -> list[object]:

@@ -105,8 +105,9 @@ class IndexedDatabase(Database):
         index.find([KeyColumn(part.values.head(2), part.words) for part in log.key])
         self.extent(log)
         grouping = grouped.hindsight.grouping
-        # The code that adds records reuses this index, and must find every stored record. So the index is shared only
-        # if it is complete, which includes records that have no time yet.
+        # The code that adds records to a live model reuses this index, and must be able to find every stored record. So
+        # the index is shared only if it holds all the records. For example, it does not hold a record that has no time
+        # yet.
         if grouping is not None and log.is_usable is None and log.spec.parent is None:
             self.sources.indexed_logs[log.spec] = index, grouping
         return index, grouped

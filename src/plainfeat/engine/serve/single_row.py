@@ -26,7 +26,8 @@ _FIRST_TICK, _LAST_TICK = microseconds(datetime.min), microseconds(datetime.max)
 # Dates and times as they are usually written in JSON. Other formats are parsed by the slower `Table` class.
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d", re.ASCII)
 _ISO_TIME = re.compile(_ISO_DATE.pattern + r"[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
-# For each way to read a column (such as a join key), the training data types whose values need no conversion.
+# The data types that need no conversion, for each use of a column. For example, a join key that was an integer or text
+# in training can be used as it is.
 _UNCHANGED_BY: dict[Use, tuple[str, ...]] = {
     "column": ("integer", "number", "text", "flag", "date", "time"),
     "key": ("integer", "text"),
@@ -79,8 +80,8 @@ def open_rows(given: Any, frozen: Mapping[str, Reading]) -> Table:
         return SingleRow(given, dict(zip(given.columns, given.get_columns(), strict=True)), frozen)
     if (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.DataFrame) and len(given) == 1:
         cells = dict(zip(given.columns.tolist(), given.to_numpy(dtype=object)[0].tolist(), strict=True))
-        # Two cases need the general `Table` class. It rejects a repeated column name, and it reads the float32 value
-        # 0.1 as 0.1, not as 0.10000000149.
+        # Two cases need the general `Table` class. With a repeated column name, `Table` raises an error. With a float32
+        # column, `Table` keeps 0.1 as 0.1, where the fast path would give 0.10000000149.
         if len(cells) == given.shape[1] and not any(dtype.name.lower() == "float32" for dtype in given.dtypes):
             return SingleRow(given, cells, frozen)
     return Table.open(given, "rows", frozen=frozen)

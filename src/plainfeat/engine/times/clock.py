@@ -104,7 +104,10 @@ class Clock(NamedTuple):
         return np.where(is_real, self.midnights(self.days(real) + 1) - 1, NEVER)
 
     def shifted(self, ticks: Integers, duration: Duration, steps: int) -> Integers:
-        """Add `steps * duration` to each time in one addition, so 31 January plus two months is 31 March, not 28."""
+        """Add `steps * duration` to each time, in one addition.
+
+        So 31 January plus two months is 31 March. Adding one month twice would give 28 March.
+        """
         if steps == 0:
             return ticks
         seconds = duration.seconds * steps
@@ -137,7 +140,7 @@ class Clock(NamedTuple):
         """Convert UTC times to local times, for comparison with timestamps that have no time zone.
 
         When daylight saving ends, an hour is repeated. A time in the second occurrence of that hour is mapped to the
-        end of the hour, so that it is never treated as earlier than it really is.
+        end of the hour. Otherwise the second 01:10 would seem to come before the first 01:50.
         """
         whole = ticks // self.per_second
         wall, is_repeat = passing_seconds(whole, self.zone)

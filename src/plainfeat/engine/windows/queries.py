@@ -111,9 +111,9 @@ class Queries:
         return times
 
     def observed_places(self, window: Window) -> Places:
-        """Return each row's position in sorted order, or -1 if its window is over before its entity is observed.
+        """Return each row's position in sorted order, or -1 if the row's window was not observed at all.
 
-        Observation of the entity begins at `observed_from`.
+        A window was not observed if it ends at or before `observed_from`, when observation of the entity begins.
         """
         if self.observed_from is None:
             return self.places

@@ -125,8 +125,8 @@ class Lifetime(NamedTuple):
     """A filter, split into conditions of the form "this time has (or has not) passed" and the `rest`.
 
     `starts` and `ends` name time columns. A record matches once all its `starts` times have passed, and until any of
-    its `ends` times passes. For example, a ticket is open until its closing time. Such conditions only shorten the
-    period in which a record is used, so the record does not need separate "before" and "after" copies.
+    its `ends` times passes. For example, a ticket is open until its closing time. So it is enough to keep one copy of
+    each record, with the period in which it matches.
     """
 
     starts: list[str]

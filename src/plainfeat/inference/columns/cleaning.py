@@ -23,8 +23,8 @@ from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 # Common sentinel values: -1, runs of nines (999) and values just below them (998), other repeated digits (777), and the
 # limits of integer types.
 _LOOKS_LIKE_A_CODE = re.compile(r"-1|-9|-?99+(\.9+)?|-?99+[678]|-?([178])\2\2+|255|-?3276[78]|65535|-?214748364[78]")
-# A sentinel value must occur in at least this many rows, and in at least this share of the rows. The last number is the
-# most sentinels that are accepted at each end of a column's range.
+# A sentinel value must occur in at least `_FEWEST_REPEATS` rows, and in at least `_LEAST_SHARE` of the rows. At most
+# `_MOST_CODES` sentinels are accepted at each end of a column's range.
 _FEWEST_REPEATS, _LEAST_SHARE, _MOST_CODES = 3, 0.002, 4
 # At least this many distinct values, not counting sentinels, are needed to judge the range of the real values.
 _FEWEST_VALUES = 8
@@ -35,8 +35,8 @@ _COMMON_SHARE = 0.01
 # `_FAR`, and an outlier further away than `_VERY_FAR`. In a column of amounts, a high sentinel must also be beyond
 # `_VERY_FAR`, because it could be a real price.
 _FAR, _VERY_FAR = 4, 50
-# In a column of positive numbers, one repeated negative number may be a real discount. If it is at or below this limit,
-# it is probably a sentinel.
+# In a column of positive numbers, a repeated negative value such as -5 may be a real discount. A value at or below this
+# limit is probably a sentinel.
 _LARGE_NEGATIVE = -100
 
 
@@ -48,8 +48,8 @@ def find_sentinels(numbers: Floats) -> tuple[int | float, ...]:
     def spikes_at(end: np.ndarray) -> int:
         return int(np.append(end[:_MOST_CODES], False).argmin())
 
-    # The lowest and the highest values are tested together, because a sentinel at one end widens the range and can hide
-    # a sentinel at the other end.
+    # Test both ends of the column together. If it holds both -999 and 999, then -999 stretches the range of the other
+    # values, so 999 tested alone would not look far from them.
     ends = [(low, high) for low in range(spikes_at(is_spike) + 1) for high in range(spikes_at(is_spike[::-1]) + 1)]
     for low, high in sorted(ends, key=sum, reverse=True)[:-1]:
         rest = slice(low, len(values) - high)
@@ -68,7 +68,9 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
     if _LOOKS_LIKE_A_CODE.fullmatch(f"{code:.12g}") or (code in (-7, -8) and low >= 0):
         if code > 0:
             return bool(gap > _widths_needed(code, values, counts) * width)
-        # -1 can be a real value: when the column also has -2, or when it is the lowest point of a short rating scale.
+        # A negative number such as -1 can be a real value. So it is a sentinel only if it lies far below the other
+        # values. If the other values are all 0 or more, a smaller gap or an unusually high count is enough. This keeps
+        # the -1 of a rating scale such as -1, 0, 1.
         is_spike = len(values) >= FEWEST_CASES and count > 2 * counts[0] + 3
         return bool(gap > width or (low >= 0 and (is_spike or gap > 2 * np.median(np.diff(values)))))
     if count < _COMMON_SHARE * counts.sum() or len(values) < FEWEST_CASES:
@@ -80,9 +82,10 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
 
 
 def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
-    """Return how far a value such as 999 must be above the others to be a sentinel, in multiples of their range.
+    """Return the gap needed between `code` (such as 999) and the other `values` for `code` to be a sentinel.
 
-    The distance is larger if the value could be a real price, upper limit or age.
+    The gap is measured in multiples of the range of `values`. A wider gap is needed if `code` could be a real price,
+    upper limit or age.
     """
     cents, steps = np.round(100 * values, 6), np.diff(values)
     is_whole, has_cents = (cents % 100 == 0).all(), (cents % 1 == 0).all() and (cents % 10 != 0).any()

@@ -12,7 +12,8 @@ from plainfeat.thresholds import NEARLY_ALL, SMALL_SHARE
 _PROSE_WORDS = 3.5
 # A column of integers needs at least this many distinct values before its values alone can show that it holds ids.
 _FEWEST_CODES = 60
-# Ids have a limited range. If a column's largest values are this many times its median, it holds quantities, not ids.
+# Ids have a limited range. If a column's 99th percentile is at least this many times its median, the column holds
+# quantities, not ids.
 _CODES_RANGE = 100
 # Rounding or unit conversion can make every n-th value more frequent, so that measurements look like ids. For example,
 # whole °C converted to °F give a pattern that repeats every 9 °F. This is the largest n that is tested.
@@ -116,10 +117,12 @@ def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
                 return False
             continue
         left, right = counts[is_paired], counts[others[is_paired]]
-        # If the two frequencies in each pair differ only by chance, the median chi-square is 0.45. Numbers such as 50
-        # or 100 may be very frequent, but they are in few pairs, so they do not affect the median.
+        # Each pair is two values that are `step` apart. If their frequencies differ only by chance, the median
+        # chi-square over all pairs is 0.45. The median is used because round numbers, such as 50 or 100, can be very
+        # frequent even in measurements. They spoil only a few pairs.
         chi_square, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
-        # Steps above 1 get a stricter threshold. Many are tested, so one of them could look smooth by chance.
+        # `step` is the difference between the two values in a pair. Many steps above 1 are tried, and by chance one of
+        # them could give similar frequencies. So those steps get a stricter threshold.
         leeway = 1 if step == 1 else 0.5
         if np.median(chi_square) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
             return False

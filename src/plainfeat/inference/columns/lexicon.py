@@ -28,8 +28,8 @@ class Measure(StrEnum):
 
 
 _ID_WORDS = _words("id uuid guid key ref code no nr number zip zipcode postcode sku isbn phone iban")
-# Words for the people or accounts that predictions are about. A model must be evaluated on people or accounts that were
-# not in its training data.
+# Words for the people or accounts that predictions are about. An id column with one of these words in its name, such as
+# "customer_id", is likely to be the entity key.
 SUBJECT_WORDS = _words("customer client user account member patient person employee student subject card")
 # A column whose whole name is one of these words is an id.
 _THINGS = SUBJECT_WORDS | _words(
@@ -152,5 +152,8 @@ def measure_by_name(name: str, kind: Kind) -> Measure | None:
 
 
 def word_priority(words: frozenset[str], ranked: tuple[frozenset[str], ...]) -> int:
-    """Return a priority for `words`: highest if one is in the first set of `ranked`, and 0 if none is in any set."""
+    """Return a priority for `words`, from the first set in `ranked` that contains any of them.
+
+    Earlier sets give higher priorities. The priority is 0 if no set contains any of the words.
+    """
     return next((len(ranked) - place for place, telling in enumerate(ranked) if words & telling), 0)

@@ -21,8 +21,8 @@ _ON_THE_MAP = [(north, east) for north in LATITUDE_WORDS for east in LONGITUDE_W
 _IN_A_PLANE = [("x", "y"), ("easting", "northing")]
 # Two columns can be a latitude and a longitude only if their ranges differ by less than this factor.
 _MOST_ASPECT_RATIO = 5.0
-# Two columns look like the coordinates of one region if their centre is far from zero: more than this many times their
-# range.
+# Two columns look like the coordinates of one region only if at least one of them is far from zero. That column's
+# absolute median must be over this many times its range.
 _FAR_FROM_ZERO = 2.0
 # Two columns with values near zero can still be map coordinates, if they span more than this many degrees and their
 # points form clusters, like towns.
@@ -119,8 +119,9 @@ def _look_like_a_map(first: Profile, second: Profile) -> bool:
 def _are_crowded(points: Floats) -> bool:
     """Return whether the points form tight clusters, as addresses do in towns.
 
-    The test counts the pairs of points that share a cell of a fine grid. The count must be far higher than it is after
-    the second coordinate is shuffled within each cell of a coarse grid.
+    The test counts the pairs of points that share a cell of a fine grid. To find the count that chance would give, it
+    shuffles the second coordinate within each cell of a coarse grid, and counts again. The real count must be far
+    higher.
     """
     ranks = np.column_stack([np.searchsorted(np.sort(each), each) for each in points.T])
     coarse, fine = ranks * _COARSE_SQUARES // len(ranks) @ [_COARSE_SQUARES, 1], ranks * _FINE_SQUARES // len(ranks)

@@ -26,10 +26,13 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SU
 _EARLIER_SHARES = (0.5, 0.7)
 # An aggregate is tested further only if its disagreement with the column (1 minus rank correlation) is below this.
 _MOST_DISAGREEMENT = 0.45
-# The disagreement must fall to this ratio. With twice the records, a fixed attribute's falls at most to 1/sqrt(2).
+# A column looks overwritten only if its disagreement with the aggregate at the end of the log is below this fraction of
+# its disagreement at the earlier cutoffs. Disagreement also falls for a fixed attribute, because more records make the
+# aggregate less noisy. But twice the records only multiply the noise by 1/sqrt(2) = 0.71, so this limit is lower than
+# that.
 _DISAGREEMENT_RATIO = 0.6
-# A late cutoff time, as a quantile of the record times. After this time, an overwritten column still gets closer to the
-# aggregate, but a fixed attribute does not.
+# The aggregate is also computed from only this share of the records, oldest first. An overwritten column matches the
+# aggregate of the whole log clearly better than this earlier aggregate. A fixed attribute matches both about equally.
 _LATE_SHARE = 0.85
 
 
@@ -66,8 +69,9 @@ class Agreement:
 
     def _past_log(self, day: float) -> _PastLog:
         log = self._log
-        # Entities that first appear just before the end of the log may have no row in the main table. For a fair
-        # comparison, leave out the entities that were equally new on `day`.
+        # The log at its end is compared with the log on `day`, so treat both alike. At the end, the newest entities may
+        # be absent, because they have no row in the main table yet. For example, if no entity is newer than 30 days at
+        # the end, also leave out the entities that were newer than 30 days on `day`.
         knows = log.first_days <= day - (log.end - log.first_days.max())
         if knows.sum() < FEWEST_CASES:  # All entities arrived at about the same time.
             knows = log.first_days <= day
@@ -78,12 +82,14 @@ class Agreement:
     def _earlier(self) -> list[_PastLog]:
         """The log as it was at several earlier times.
 
-        A leaking column matches the aggregates at these times less well than those of the full log.
+        A leaking column, such as total spend to date, matches an aggregate of the full log better than it matches the
+        same aggregate of these earlier logs.
         """
         log = self._log
         days = [log.day_at_share(share) for share in _EARLIER_SHARES]
-        # Also test one year before the log's end. A harmless column that depends on the season matches the aggregates
-        # equally well at that time, so it is not reported as a leak.
+        # Also test the log as it was one year before its end, in the same season. A harmless seasonal column may match
+        # the aggregates better in that season than in others. Without this test, the column would seem to match only at
+        # the log's end, like a leak.
         year_ago = log.end - 52 * UNIT_SECONDS["w"] / DAY_SECONDS
         if NOTABLE_SHARE < log.share_at_day(year_ago) < LARGE_MAJORITY:
             days.append(year_ago)
@@ -92,7 +98,11 @@ class Agreement:
         return [past for past in logs if past.knows.sum() >= FEWEST_CASES]
 
     def _equalled(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return an aggregate that equals the column far more often at the log's end than earlier, or None."""
+        """Return an aggregate of the log that the column seems to hold, or None.
+
+        The aggregate must equal the column for far more entities when it is computed at the log's end than when it is
+        computed at earlier times.
+        """
         numbers, recency = column.numbers, self._log.recency()
         if column.is_time:
             return recency if self._counts_days(numbers) else None
@@ -152,12 +162,16 @@ class Agreement:
 
         for place in np.argsort(disagreement)[: np.count_nonzero(disagreement < _MOST_DISAGREEMENT)]:
             summary = self._summaries[int(place)]
-            # A cohort predicts the day of the last record, but also that of the first. So that day is a rival too.
+            # The column is flagged only if it follows `summary` better than it follows each of the `rivals`. One rival
+            # is the day of each entity's first record. A sign-up cohort does not leak, but may predict the day of the
+            # last record. The cohort predicts the first day at least as well, so this rival stops a false alarm.
             rivals = [(self._log.first_days, self._whole.knows)]
             rivals += [(summary.at(past.cutoff), past.knows) for past in self._earlier]
             if summary.is_extreme or not all(_is_smaller(now[place], differences_along(*rival)) for rival in rivals):
                 continue
-            # If a few groups, such as regions, each share one summary, it may match their order by chance.
+            # A column with few values, such as region, can match the aggregate by chance. This can happen if all the
+            # entities in each region have almost the same aggregate. Sorting by the aggregate then also sorts by
+            # region. So skip that case.
             if any(_is_shared_in_groups(column.numbers[knows], earlier[knows]) for earlier, knows in rivals[1:]):
                 continue
             late = self._past_log(self._log.day_at_share(_LATE_SHARE))
@@ -167,7 +181,11 @@ class Agreement:
 
 
 def _order_of(summaries: Floats) -> Indices:
-    """Return the indices that sort `summaries`. Ties are shuffled, because their order could cause a false match."""
+    """Return the indices that sort `summaries`, with ties in random order.
+
+    Otherwise tied entities would keep their original order. A column that follows that order, such as an id, would then
+    seem to follow the aggregate.
+    """
     shuffled = np.random.default_rng(0).permutation(summaries.shape[-1])
     return shuffled[np.argsort(summaries[..., shuffled], kind="stable")]
 

@@ -21,17 +21,20 @@ _SCALES = ((20, 1), (20, 2), (20, 3), (20, 5), (60, 3))
 # The z-score that a drop in retention must reach. It is high because many column values and time scales are tested.
 _RETENTION_Z = 3.5
 # Looser thresholds for the drop in retention and for its z-score. They apply when nearly all the entities that left the
-# log have the tested value, such as "closed". That is rare for a fixed attribute.
+# log have the tested value, such as "closed". That is already evidence of a leak, because a fixed attribute, such as
+# the region, rarely separates leavers so well.
 _WEAKER_DROP, _WEAKER_Z = 0.6, 1.5
-# An entity with enough records counts as gone when its silence is longer than this many of its average gaps.
+# An entity counts as gone when the time since its last record exceeds `_RECORDS_MISSED` times its average gap between
+# records. Only entities with at least `_FEWEST_RECORDS` records are judged.
 _FEWEST_RECORDS, _RECORDS_MISSED = 4, 7
 # This limit decides whether nearly all the entities that left the log have one value, such as "closed". The leaving
 # rate of the other entities must be at most this fraction of the rate for "closed" entities.
 _OTHERS_GONE = 0.15
-# Entities in a closed state leave early this many times as often as others. A season's end would not cause that.
+# A status such as "closed" counts as a leak only if its entities leave the log early over this many times as often as
+# entities without that status. This rules out a seasonal group, whose entities all stay until their season ends.
 _SOONER = 1.5
 # A status such as "closed" counts as a leak only if at least this many entities with that status were still active
-# after the prediction time. Their activity shows that the status was set later.
+# after the prediction time. An entity that was still active must have been closed later.
 _FEWEST_ACTIVE = 5
 
 
@@ -87,8 +90,8 @@ class ClosedStates:
         came, left = log.first_days <= early, log.last_days <= early
         if not (came & state).any() or not (came & ~state).any():
             return False
-        # A cohort may leave early only because it arrived early. A value such as "closed" must be more strongly
-        # correlated with leaving early than with arriving early.
+        # Entities that arrived early also tend to leave early, which is not leakage. So a value such as "closed" must
+        # be more strongly correlated with leaving early than with arriving early.
         by_first, by_last = (correlation(state.astype(float), ranks(days)) for days in (log.first_days, log.last_days))
         return bool(left[came & state].mean() > _SOONER * left[came & ~state].mean() and by_last < min(by_first, 0))
 
@@ -118,8 +121,8 @@ def _retention_drops(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
     present, own_stayed = active[:-1], stayed[:-1]
     own = present[:, :followed]
     others_staying = (stayed[-1] - own_stayed) / np.maximum(active[-1][:followed] - own, 1)
-    # `alike` is how many of the group would stay if it had the retention rate of all other entities. `usual` is the
-    # number that really stayed divided by `alike`, over the earlier periods.
+    # `alike` is how many of the group's entities would stay if they had the retention rate of the entities outside the
+    # group. `usual` is the ratio (entities that really stayed) / `alike` in the earlier periods.
     alike = own * others_staying
     usual = own_stayed[:, :-steps].sum(axis=1) / np.maximum(alike[:, :-steps].sum(axis=1), 1)
     expected, seen = np.minimum(alike[:, -1] * usual, own[:, -1]), own_stayed[:, -1]

@@ -160,8 +160,8 @@ class ColumnReader:
     def untimed(self, spec: TableSpec | None) -> list[CheckedColumn]:
         """Return the columns for which the user did not declare when each value became available.
 
-        A date for the whole record, such as its creation date, is not such a declaration, because a value may have
-        changed after that date.
+        A column is also returned if it is declared as available from a date of the whole record, such as the creation
+        date. The column's value may have changed after that date.
         """
         declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
         stamps = {facts.known_column for facts in declared.values()}

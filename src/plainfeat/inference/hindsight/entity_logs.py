@@ -39,8 +39,8 @@ class Cutoff:
 class EntitySummary:
     """An aggregate of each entity's records, such as a total. `at` computes it as of a given cutoff time.
 
-    `is_extreme` marks a minimum or maximum. Its correlation with a column can grow over time even without a leak. So a
-    column must equal such an aggregate to be flagged.
+    `is_extreme` marks a minimum or maximum. Even without a leak, a column can correlate more and more with a minimum or
+    maximum as records accumulate. So for these aggregates, a column is flagged only if the values are equal.
     """
 
     words: str
@@ -52,7 +52,7 @@ class EntitySummary:
 class EntityLog:
     """The records of a sample of entities, sorted by entity and time.
 
-    `places` holds each entity's index in the list of keys that was passed to `of` as `wanted`.
+    `places` holds each entity's position in `wanted`, the keys that were passed to `EntityLog.of`.
     """
 
     name: str

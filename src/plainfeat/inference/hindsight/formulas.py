@@ -23,13 +23,14 @@ _MOST_TERMS = 100
 # A sum of columns matches the target if the error is within this share of the target's standard deviation. If the
 # columns are rounded, a larger share is allowed, up to `SMALL_SHARE`.
 _EXACT = 0.005
-# A column may be computed from a leaking column and a second column. At most this many candidates for the second column
-# are tried. Each must have more than this partial correlation with the tested column.
+# A column is tested for being computed from two inputs: a leaking column and one other column, the partner. At most
+# `_PARTNERS` partners are tried. A partner's partial correlation with the tested column, given the leaking column, must
+# exceed `_LEAST_PARTIAL_CORRELATION`.
 _PARTNERS, _LEAST_PARTIAL_CORRELATION = 3, 0.5
 
 
 def parts_of(target: Floats, columns: Sequence[CheckedColumn]) -> list[CheckedColumn]:
-    """Return the columns whose sum or difference equals the target, plus a constant.
+    """Return the columns that can be added or subtracted to give the target, apart from a constant offset.
 
     Missing values are first treated as 0. If that finds nothing, the rows with missing values are dropped instead.
     """
@@ -78,8 +79,8 @@ def find_computed(
 ) -> dict[CheckedColumn, DataFinding]:
     """Return a finding for each column that is computed from one of the leaking columns in `sources`.
 
-    The formula may also use one of `columns` or `dates`. `results` lists the sources that may be the output of a
-    formula instead of its input, such as a copy of the target.
+    A column may be computed from a source alone, or from a source and one of `columns` or `dates`. `results` lists the
+    sources that may themselves be computed from other columns, such as a copy of the target.
     """
     queue, findings = list(sources), dict[CheckedColumn, DataFinding]()
     while queue:
@@ -88,13 +89,14 @@ def find_computed(
             continue
         is_present, is_result = source.values.is_not_null(), source in results
         rows = np.flatnonzero(~np.isnan(source.numbers))
-        # A categorical column with about as many distinct values as `source` always looks like a function of `source`,
-        # so such a column is skipped.
+        # Skip a categorical column with at least half as many distinct values as `source`. Each category then covers
+        # very few values of `source`, so even an unrelated column could look like a binned copy.
         alone = [c for c in kept if not is_result and (c.is_number or 2 * c.distinct < source.distinct)]
         found = [column for column in alone if restates_quantity(column.take(rows), source.numbers[rows])]
         formulas = _likely_formulas(source, [c for c in (*kept, *dates) if not c.is_label and c not in found])
-        # If a = b + c, then also b = a - c, so the formula does not show which column was computed. Choose the column
-        # that the formula reproduces exactly. In a tie, choose the one that correlates most with `source`.
+        # If a = b + c, then also b = a - c, so the formula does not show which column was computed from the others.
+        # Choose the column that the formula reproduces exactly. In a tie, choose the column that correlates most with
+        # `source`.
         by_strength = sorted(formulas, key=lambda each: -abs(rank_correlation(each[0].numbers, source.numbers)))
         for column, partner, is_product in by_strength:
             if column in found or partner in found:
@@ -151,15 +153,15 @@ def _precision_as_result(result: CheckedColumn, inputs: Sequence[CheckedColumn],
         return 0
     sizes, terms = np.abs(result.numbers[rows]), values[rows, 1:]
     tolerance = (0.6 * result.step + 1e-6 * (sizes + np.median(sizes))) / (sizes if is_product else 1)
-    # If an input was clipped, the formula fails at one end of its range. So fit twice, starting once from the upper
-    # half and once from the lower half of the first input.
+    # If an input was clipped, the formula fails for that input's highest or lowest values. So fit twice: start once
+    # from the rows where the first input is above its median, and once from the other rows.
     is_upper = terms[:, 0] > np.median(terms[:, 0])
     fits = (_trimmed_fit(terms, values[rows, 0], tolerance, half) for half in (is_upper, ~is_upper))
     weights, is_fitted = max(fits, key=lambda fit: fit[1].sum())
     if is_fitted.mean() < MAJORITY:
         return 0
-    # Each input must affect the result by more than the rounding error. The fewer rows fit the formula, the larger the
-    # effect must be.
+    # Each input must affect the result by more than the rounding error. A larger effect is required if the formula fits
+    # only some of the rows.
     terms = terms[is_fitted]
     effects = np.abs(weights) * terms.std(axis=0) * np.sqrt(max(1 - correlation(*terms.T) ** 2, 0))
     if effects.min() < np.median(tolerance) * (1 + 5 * (1 - is_fitted.mean())):
@@ -210,7 +212,8 @@ def find_lengths_of_observation(
 ) -> dict[CheckedColumn, DataFinding]:
     """Return a finding for each column that is computed from the time when observation ended or a case closed.
 
-    An example is "days of follow-up" in a study. That time is not known at the prediction time, so the column leaks.
+    An example is "days of follow-up" in a study. The end of follow-up is not known at the prediction time, so the
+    column leaks.
     """
     problem, sources = reader.problem, list[CheckedColumn]()
     limits = [part.table.observed_until for part in future_parts(problem.question.target)]
@@ -223,7 +226,8 @@ def find_lengths_of_observation(
         stored = problem.rows.column(name) if problem.time_unit else problem.rows.time(name, declared)
         end = encoded(stored[rows])
         forms = (end - problem.at[rows] / DAY_MICROSECONDS, end)
-        # The most common duration and end date are ignored, because they are usually planned and known in advance.
+        # Ignore the rows that have the most common duration or end date. Such an end, as in a standard 12-month
+        # contract, is usually planned and known in advance, so it is not a leak.
         is_planned = np.logical_or.reduce([days == pl.Series(days).drop_nans().mode().max() for days in forms])
         for days in forms:
             sources.append(CheckedColumn(None, name, series_of(np.where(is_planned, np.nan, days))))

@@ -26,23 +26,23 @@ from plainfeat.models.question import future_parts
 from plainfeat.thresholds import ALL_BUT_STRAYS, CLEAR_Z, FEWEST_CASES, NOTABLE_SHARE, SMALL_SHARE, SURE_Z
 
 _OVERWRITTEN, _PILED_UP = "overwritten", "moving date"
-# The most rows that are read to test whether a column predicts the outcome better over time. Other checks read fewer,
-# but this one needs each entity's rows in several periods.
+# The most rows that are read to test whether a column predicts the outcome better as time passes. This test reads more
+# rows than the other checks, because it needs rows from several periods for each entity.
 _MOST_ROWS = 40_000
 
 # To test whether a column predicts the outcome better over time, the main table's rows are split into this many
 # periods, by prediction time.
 _PERIODS = 6
 # A column is flagged if its correlation with the outcome rises over time, and reaches `_LEAST_CORRELATION` in the last
-# period. The period before must already show `_SHARE_OF_THE_RISE` of the total rise, so that one unusual month is not
-# enough.
+# period. The second-last period must already show `_SHARE_OF_THE_RISE` of the total rise, so that one unusual period
+# cannot get a column flagged.
 _LEAST_CORRELATION, _SHARE_OF_THE_RISE = 0.15, 0.25
 
 # A date column looks overwritten (like "last visit") if the last tenth of the time range holds at least `_PILED_SHARE`
 # of its dates. That tenth must also have `_TIMES_AS_DENSE` times as many dates per day as the period just before it.
 _PILED_SHARE, _TIMES_AS_DENSE = 0.3, 3.0
-# A table is assumed to be exported soon after the data ends: within this share of the data's time range. Dates later
-# than that are planned events, or placeholders for "never".
+# A table is assumed to be exported soon after the data ends. The longest delay is this share of the data's time range:
+# 0.5 allows one year after two years of data. Later dates are taken as planned events, or as placeholders for "never".
 _LATEST_EXPORT = 0.5
 
 
@@ -133,7 +133,7 @@ def _joined(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedCo
 def _linked(reader: ColumnReader, lookup: TableSpec, columns: Sequence[CheckedColumn]) -> _Entities:
     """Return a sample of a lookup table's records, with each record treated as an entity.
 
-    This is for a table that is joined only to an event log and not to the main table, such as products.
+    This is for a lookup table, such as products, that joins an event log but does not join the main table.
     """
     assert reader.problem.at is not None
     records = np.random.default_rng(0).permutation(len(columns[0].values))[:MOST_HISTORIES]
@@ -189,8 +189,8 @@ def _against_rows(panel: _Panel, entities: _Entities, is_supplied: bool) -> Iter
 
 
 def _moving_dates(entities: _Entities, histories: Sequence[EntityLog], end: float) -> Iterator[DataFinding]:
-    # An entity may have prediction rows from before it existed. So its first log record, if there is a log, is used as
-    # the time when it first appeared.
+    # `since` is the day on which each entity first appeared. Its first log record is used if there is a log, because an
+    # entity may have prediction rows from before it existed.
     seen, since = (histories[0].places, histories[0].first_days) if histories else (slice(None), entities.at)
     for column in (column for column in entities.fixed if column.is_time):
         if _pile_up_at_the_end(column.numbers[seen], since, end):
@@ -203,10 +203,12 @@ def _holds_today(column: CheckedColumn, sign: str) -> DataFinding:
 
 
 class _OutcomeTrend:
-    """Tests whether a column predicts the outcome better towards the end of the data, as an overwritten one does.
+    """Tests whether a column predicts the outcome better towards the end of the data, which suggests a leak.
 
-    The test uses the column's partial correlation with the outcome, given the entity's earlier outcomes. For a fixed
-    attribute, that correlation falls over time. The rows must be sorted by entity and time.
+    An overwritten column holds its value from the end of the data, so it matches the latest outcomes best. The test
+    uses the column's partial correlation with the outcome, given the entity's earlier outcomes. For a fixed attribute,
+    this correlation falls over time, because the earlier outcomes reveal more and more of the same information. The
+    rows must be sorted by entity and time.
     """
 
     def __init__(self, entities: Indices, at: Floats, outcomes: Floats) -> None:
@@ -218,9 +220,9 @@ class _OutcomeTrend:
 
     @cached_property
     def _periods(self) -> list[tuple[Indices, Floats, Floats]]:
-        """For each period: its row indices, an orthonormal basis of the controls, and the residuals of the outcomes.
+        """Return each period's row indices, an orthonormal basis of its controls, and its outcome residuals.
 
-        The controls are the entity's previous outcome and the mean of its earlier outcomes.
+        The controls are the entity's previous outcome and the mean of the entity's earlier outcomes.
         """
         outcomes, firsts = self._outcomes, np.searchsorted(self._entities, self._entities)
         earlier = np.arange(len(outcomes)) - firsts
@@ -265,7 +267,8 @@ def _pile_up_at_the_end(dates: Floats, first_seen: Floats, end: float) -> bool:
         return False
     start, last = float(np.nanmin(first_seen)), bulk_span(later)[1]
     part = NOTABLE_SHARE * (last - start)
-    # New entities are ignored. In a growing business, even harmless dates such as first purchases are mostly recent.
+    # Ignore entities that first appeared recently. Their dates are always recent, so in a growing business even a
+    # harmless column, such as the first purchase date, would look concentrated at the end.
     settled = dates[(dates > first_seen + 1) & (first_seen < last - 3 * part)]
     piled = np.count_nonzero(settled > last - part)
     before = np.count_nonzero((settled > last - 3 * part) & (settled <= last - part)) / 2
@@ -283,8 +286,8 @@ def _are_backdated(dates: Floats, log: EntityLog) -> bool:
         return False
     last = dates[present].max()
     silence = log.end - last
-    # If dates are entered late, none of them falls in the last days of the log, although many fall just before those
-    # days.
+    # If churn dates are entered 90 days late, the last 90 days of the log have no churn dates yet, although the 90 days
+    # before have many. This tests for such a sudden stop.
     return bool(silence > 2 and np.count_nonzero(dates > last - silence) >= FEWEST_ROWS)
 
 
@@ -293,16 +296,18 @@ def without_overwritten_dates(
 ) -> tuple[TableSpec, list[DataFinding]]:
     """Revise the `lookup` declaration so that it relies on no overwritten date. Return it with any new findings.
 
-    A lookup column can be hidden until a date in its record, such as the sign-up date. If that date gets overwritten,
-    as "last updated" does, hiding leaks: a hidden value reveals that the record will change in the future. So another
-    date is chosen. If no date is safe, the hidden column is reported as leaking.
+    A lookup column can be hidden until a date in its record, such as the sign-up date. A date that gets overwritten,
+    such as "last updated", is unsafe for this purpose. The value would be hidden exactly when the record is updated
+    after the prediction time, which reveals the future. So another date is chosen. If no date is safe, the hidden
+    column is reported as leaking.
     """
     problem, dates = reader.problem, reader.record_dates(lookup)
     masks = {column.known for _, column in lookup.columns}
     found = list(_last_changes(reader.columns(lookup), dates)) if masks & set(dates) else []
     overwritten = {f.column: f for f in (*found, *earlier) if f.table == lookup.name and f.left_out}
     stale = [date for date in dates if date in overwritten]
-    # Honest dates can pile up at the end too, as in a recent survey. If the lookup has no other date, they are kept.
+    # Many dates near the end of the data suggest an overwritten column, but a recent survey gives the same pattern. So
+    # if every date column is suspected only for this reason, the lookup keeps using its dates.
     may_be_their_own = stale == dates and all(overwritten[date].kind == _PILED_UP for date in stale)
     if masks & set(stale) and not may_be_their_own and problem.at is not None:
         cleared = {name: replace(facts, known=None) for name, facts in lookup.columns if facts.known in stale}
@@ -317,8 +322,8 @@ def without_overwritten_dates(
 def _last_changes(columns: Sequence[CheckedColumn], dates: Sequence[str]) -> Iterator[DataFinding]:
     """Yield a leakage finding for each "last modified" date, and for each column that reveals a modification.
 
-    Such a column has different values in modified records than in the others. A "last modified" date equals the
-    creation date in some records, and is much later in others.
+    A "last modified" date equals the creation date in some records, and is much later in the rest. A column reveals a
+    modification if its values differ between modified and unmodified records.
     """
     named = {column.name: column for column in columns}
     for stamp in (named[date] for date in dates[1:]):

@@ -35,8 +35,8 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
     """
     reader = ColumnReader(problem, skipped, [name for spec in tables if spec.role != "lookup" for name in spec.on])
     stored = [spec for spec in tables if not spec.rollup and spec.name not in skipped]
-    # Tables of planned events, such as bookings, are skipped. Their future dates would give the checks a wrong date for
-    # the end of the log.
+    # Tables of planned events, such as bookings, are skipped. The checks take a log's latest dates as the end of the
+    # log, but a booking's date can be in the future.
     logs = [spec for spec in stored if spec.role != "lookup" and not (spec.is_untimed or spec.scheduled)]
     reached = [each for spec in stored for each in (*spec.linked(), spec) if each.role == "lookup"]
     lookups = {each.name: each for each in sorted(reached, key=stored.__contains__)}
@@ -49,7 +49,8 @@ def review(problem: Problem, tables: Sequence[TableSpec], skipped: Collection[st
         coded[name], found = with_sentinels(spec, values)
         findings += found
     updated: dict[tuple[str, tuple[str, ...]], TableSpec] = {}
-    # A mean of no records, or a correlation of constants, is NaN. That is safe, because NaN fails every comparison.
+    # NumPy's warnings are silenced. The mean of no records is NaN, and so is the correlation of constant columns. The
+    # checks can accept that, because a comparison of NaN with a threshold is false.
     with np.errstate(all="ignore"):
         if problem.time is not None and problem.at is not None:
             findings += find_overwritten(reader, logs, list(lookups.values()))

@@ -37,13 +37,14 @@ _COPIES = "all but copies the target"
 # A column still counts as a copy of the target if it ranks up to this share of the rows differently. This allows for
 # typing mistakes and corrections.
 OUT_OF_ORDER = 0.03
-# This decides whether two groups of values are natural clusters, or one range cut at a threshold. They are clusters if
-# the values are this many times sparser at the boundary than beside it.
+# Two groups of values may be natural clusters, or one continuous range that was cut at a threshold. The groups count as
+# clusters if the gaps between sorted values are over this many times wider at the groups' boundary than nearby.
 _VALLEY = 3.0
 
 _AFTER_THE_OUTCOME = "after the outcome"
-# A column may be filled in after any of several outcomes. That is believed only if the share of filled rows differs by
-# at most this much between those outcomes.
+# A column may be filled in after any of several outcomes, such as a closing reason for both "won" and "lost". This is
+# evidence of leakage only if those outcomes have similar shares of filled rows. The shares may differ by at most this
+# much.
 _ALIKE = 0.25
 
 _Filling = Literal["present", "not 0", "unusual"]
@@ -101,8 +102,8 @@ def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
     # be. Errors close to the threshold indicate a real predictor with noise.
     if len(wrong) and (len(wrong) > OUT_OF_ORDER * fewer or np.median(np.abs(wrong - cut)) < 5 * len(wrong)):
         return None
-    # If the column is rounded, a few rows of both classes may equal the threshold. No such rows are allowed in a column
-    # with few distinct values, because that column may be an ordinary category.
+    # In a rounded column, a few rows of both classes may lie exactly on the threshold, so allow that. But a column with
+    # few distinct values may be an ordinary category, so there the threshold value must belong to one class only.
     mixed = np.bincount(is_upper[values == values[cut]], minlength=2).min()
     if mixed > (SIZEABLE_SHARE * fewer if column.distinct > FEW_VALUES else 0):
         return None
@@ -140,7 +141,8 @@ def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | No
 def _is_in_order(values: Floats, target: Floats) -> bool:
     """Return whether `target` rises with `values` in nearly all rows, as it would if one were a copy of the other.
 
-    Return False if `values` only labels a few clusters of the target that are naturally far apart.
+    Return False if the target falls into a few well-separated clusters, and `values` only says which cluster a row is
+    in.
     """
     order = np.lexsort((target, values))
     # Patience sorting gives the length of the longest non-decreasing subsequence.
@@ -148,7 +150,8 @@ def _is_in_order(values: Floats, target: Floats) -> bool:
     for value in target[order].tolist():
         place = bisect_right(piles, value)
         piles[place : place + 1] = [value]
-    # Tied rows are always in order, so the largest group of ties does not count as evidence.
+    # Rows with equal values always count as being in order, which proves nothing. So the largest group of equal values
+    # is not counted as evidence.
     tied = max(np.unique(each, return_counts=True)[1].max() for each in (values, target))
     if len(target) - len(piles) > OUT_OF_ORDER * (len(target) - tied) or len(target) - tied < FEWEST_CASES:
         return False
@@ -174,14 +177,15 @@ def _only_marks_an_end(values: Floats, target: Floats) -> bool:
 
 
 def _has_valleys(ordered: Floats, cuts: np.ndarray) -> bool:
-    """Return whether the sorted values are much sparser around the positions `cuts` than on either side of them."""
+    """Return whether the sorted values in `ordered` are much sparser at the positions `cuts` than nearby."""
     reach = max(int(STRAY_SHARE * len(ordered)), FEWEST_ROWS // 2)
 
     def spacing(middle: np.ndarray) -> Floats:
         low, high = (np.clip(middle + side, 0, len(ordered) - 1) for side in (-reach, reach))
         return np.asarray((ordered[high] - ordered[low]) / np.maximum(high - low, 1))
 
-    # Discrete values, such as integers, always have gaps of one step. Such a gap must not count as sparse.
+    # Discrete values are always a step apart, as integers are 1 apart. That normal gap must not look like a sparse
+    # region.
     step = np.median(np.diff(np.unique(ordered))) / reach
     beside = np.maximum(np.maximum(spacing(cuts - 3 * reach), spacing(cuts + 3 * reach)), step)
     return bool(np.median(spacing(cuts) / beside) > _VALLEY)
@@ -230,9 +234,9 @@ class OutcomeClasses:
     def _fills_most(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
         """Return whether the column leaks by being filled in for most rows of `classes` and almost no other rows.
 
-        If `classes` includes the usual outcome, such as "did not default", a flag or category may be a valid predictor
-        that makes the rare outcome impossible. The column then counts as a leak only if it is filled in for nearly all
-        rows of `classes`.
+        A flag or category can have this pattern without leaking. For example, loans marked "guaranteed" may never
+        default. So if `classes` includes the usual outcome, such as "did not default", a flag or category counts as a
+        leak only if it is filled in for nearly all rows of `classes`.
         """
         is_in_classes = classes[self._classes]
         own, strays, others = (
@@ -243,7 +247,8 @@ class OutcomeClasses:
         if min(2 * own, others) < FEWEST_CASES or strays > min(STRAY_SHARE * others, NOTABLE_SHARE * own):
             return False
         distinct = len(np.unique(column.numbers[is_filled]))
-        # A category can rule out a class without leaking. For example, only one species may live on a certain island.
+        # A category can rule out a class without leaking. For example, if only one species lives on an island, then
+        # living on that island honestly rules out all other species.
         is_category = (column.is_label or distinct <= FEW_VALUES) and (way == "unusual" or classes.sum() > 1)
         if column.is_time or not (distinct == 1 or is_category):
             return True
@@ -254,7 +259,10 @@ class OutcomeClasses:
         return bool(own >= NEARLY_ALL * is_in_classes.sum() or not only_rules_out)
 
     def _fills_only(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
-        """Return whether a non-categorical column is filled in only for rows of `classes`, and not by chance."""
+        """Return whether a non-categorical column leaks by being filled in only for rows of `classes`.
+
+        The column must be filled in for enough independent rows to rule out chance.
+        """
         distinct = len(np.unique(column.numbers[is_filled]))
         is_plain = way == "present" and classes.sum() == 1
         is_number = distinct > 2 if is_plain else distinct > FEW_VALUES and not self._is_ordinary(classes)

@@ -28,26 +28,27 @@ from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, FEWEST_FOR_A_SHAPE, NEAR
 
 # Delays shorter than this share of the log's time range are ignored, because they affect too few records to matter.
 _PROMPT_SHARE = 0.002
-# The z-score needed to conclude that fewer of a log's newest records are pending (such as unpaid) than expected. It is
-# low because the counts are small.
+# A check tests whether too few of a log's newest records are still pending (such as unpaid). This is the z-score that
+# the check needs. It is low because there are few pending records to count.
 _WAITING_Z = 2.5
-# A column can be a "last modified" time only if it is later than the record's own time in at most this share of the
-# records. Delivery times and due dates are later in most records.
+# A "last modified" time equals the record's own time unless the record was changed. So a column can be such a time only
+# if it is later in at most this share of the records. This rules out delivery times and due dates, which are later in
+# most records.
 _MOST_CHANGED = 0.4
-# Due dates follow a few payment terms, such as 30 days after the record's time. If a date column has more distinct
-# delays than this, it probably holds the times of real updates.
+# A due date comes after one of a few fixed delays, such as 30 or 60 days from the record's time. So a date column with
+# more distinct delays than this probably holds the times of real updates, and not due dates.
 _MOST_TERMS = 5
 
 _UPDATED, KNOWN_LATER = "updated", "known later"
 # A log's records are split by time into parts of equal size, to compare the newest part with the older ones. Each of
 # these numbers of parts is tried.
 _PARTS = (8, 12, 16, 24, 32, 48, 64, 128)
-# Thresholds for finding a value, such as "refunded", that is rare in the newest part of a log. Its count there must be
-# below `_VANISHED` times its count in the parts just before. A part has a normal count if it has at least `_USUAL`
-# times the count of the older parts.
+# Thresholds for finding a value, such as "refunded", that is rare in the newest part of a log. The value is rare if its
+# count in the newest part is below `_VANISHED` times its mean count in the earlier parts nearby. Its count in a part is
+# normal if that count is at least `_USUAL` times its count in the older parts.
 _VANISHED, _USUAL = 0.4, 0.6
-# A value's frequency counts as stable over time if its counts vary by at most this many Poisson standard deviations.
-# Values that depend on the weather or on fashion vary more.
+# A value's frequency is stable over time if the standard deviation of its count per period is at most this many times
+# what chance (Poisson noise) would give. A value that depends on the weather or on fashion varies more.
 _TIMES_CHANCE = 1.7
 
 
@@ -55,8 +56,8 @@ _TIMES_CHANCE = 1.7
 class _Timestamp:
     """A second timestamp column in a log, such as a payment time or a "last modified" time.
 
-    If the timestamp marks a real later event, such as a payment, that event has not happened yet for many of the newest
-    records. The delays of the older records show how many to expect.
+    A real later event, such as a payment, takes time. So many of the newest records should still be waiting for it. The
+    delays of the older records show how many should be waiting.
 
     - `days`: the records' main times, in days, sorted.
     - `waits`: the delay in days from the main time to this timestamp, or NaN if the timestamp is missing.
@@ -70,7 +71,10 @@ class _Timestamp:
 
     @classmethod
     def of(cls, column: CheckedColumn, days: Floats) -> "_Timestamp | None":
-        """Wrap a time column as a `_Timestamp`, or return None if it is seldom after the record times (`days`)."""
+        """Wrap a time column as a `_Timestamp`. `days` holds the records' main times.
+
+        Return None if too few of the column's values are later than their record's main time.
+        """
         is_rounded = column.values.dtype == pl.Date or bool((days == np.floor(days)).all())
         stamp = cls(column, days, column.numbers - days, max(_PROMPT_SHARE * np.ptp(days), float(is_rounded)))
         return stamp if stamp._is_late.sum() >= FEWEST_CASES else None
@@ -79,8 +83,8 @@ class _Timestamp:
     def is_often_empty(self) -> bool:
         """Whether the timestamp is missing until its event happens, as a payment time is.
 
-        If so, hiding its future values does not leak, because a hidden value looks the same as an event that has not
-        happened.
+        If so, a future value can be hidden without leakage. For example, a hidden payment time looks the same as that
+        of an order which was never paid.
         """
         return bool(np.isnan(self.waits).sum() > STRAY_SHARE / 4 * self._is_late.sum())
 
@@ -98,7 +102,11 @@ class _Timestamp:
         return self._is_mostly_prompt and self._none_wait(np.ones(len(self.days), bool), self._is_ahead)
 
     def fills_in(self, column: CheckedColumn) -> bool:
-        """Return whether `column` and this timestamp are filled in (not missing, or not 0) in the same records."""
+        """Return whether `column` is filled in for the same records as this timestamp.
+
+        "Filled in" means not missing. If `column` has more than two distinct values, "neither missing nor 0" is also
+        tried.
+        """
         has_stamp, is_present = ~np.isnan(self.waits), ~np.isnan(column.numbers)
         rarer = min(has_stamp.sum(), (~has_stamp).sum())
         ways = (is_present, is_present & (column.numbers != 0)) if column.distinct > 2 else (is_present,)
@@ -118,9 +126,9 @@ class _Timestamp:
             if shortest <= max(others, self.prompt / 2):
                 continue
             is_waiting = waits <= max(others, 0)
-            # If the table was exported long after its last record, update times can be later than the log's end, as due
-            # dates are. The difference is that updates come after many different delays, and due dates after only a
-            # few.
+            # Decide whether this column holds update times or due dates. Both can be later than the log's last record,
+            # because the table may have been exported long after that record. But due dates follow a few fixed delays,
+            # such as 30 days, while updates come after many different delays.
             is_change = self._is_mostly_prompt and len(np.unique(waits[holds].round())) > _MOST_TERMS
             lag = max(float(np.nanmax(self.days + self.waits)) - self.days[-1], 0) if is_change else 0
             if self._none_wait(holds, is_waiting if is_change else is_waiting | self._is_ahead, lag):
@@ -153,10 +161,11 @@ class _Timestamp:
         return bool(self._is_late.mean() <= _MOST_CHANGED)
 
     def _expected_waiting(self, among: Flags, within: float = math.inf, lag: float = 0) -> tuple[float, int]:
-        """Estimate how many records would still be waiting for this timestamp, `lag` days after the log's end.
+        """Estimate how many records would still be pending, `lag` days after the log's end.
 
-        The estimate uses the delays (from a record's time to this timestamp) of the mature records, whose age exceeds
-        nearly all such delays. The number of mature records is the second result.
+        A record is pending until the event in this timestamp column happens, such as its payment. The estimate uses the
+        delays of the mature records, which are old enough that nearly all their events have happened. Return the
+        estimate and the number of mature records.
         """
         end, is_late = self.days[-1], among & self._is_late
         longest = min(np.quantile(self.waits[is_late], NEARLY_ALL), np.ptp(self.days) / 2)
@@ -165,14 +174,16 @@ class _Timestamp:
         return float((len(self.days) - np.searchsorted(self.days, end + lag - waits)).sum() / mature), mature
 
     def _none_wait(self, among: Flags, is_waiting: Flags, lag: float = 0) -> bool:
-        """Return whether far fewer of the newest records are pending than the delays of older records predict.
+        """Return whether far fewer of the newest records are pending than expected.
 
-        `is_waiting` flags the pending records: those for which the event at this timestamp has not happened yet. Only
-        the records in `among` are counted.
+        A record is pending if the event at this timestamp, such as a payment, has not happened yet. The expected number
+        comes from the delays of older records. `is_waiting` flags the pending records. Only the records in `among` are
+        counted.
         """
         expected, mature = self._expected_waiting(among, lag=lag)
         waiting, young = among & is_waiting, len(self.days) - mature
-        # Some records stay pending for ever. Estimate their number from the old records, and subtract it.
+        # Some records stay pending for ever. Estimate how many of the new records will do so, from the share of old
+        # records that are still pending. Leave that many out of the count.
         forever = waiting[:mature].mean() * young
         seen, error = waiting[mature:].sum() - forever, math.sqrt(expected + forever)
         return is_clearly_lower(seen, expected, error, LARGE_DROP, _WAITING_Z)
@@ -194,8 +205,9 @@ def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list
         if stamp := _Timestamp.of(column, days):
             spec, findings = _by_stamp(reader, spec, columns, stamp)
             found = {finding.column: finding for finding in findings} | found
-    # This check compares the newest records with older ones. Skip it if time is measured from each entity's own start,
-    # such as a machine's age. The highest times then belong to the oldest entities, not to the newest records.
+    # `_by_age` compares the newest records with older ones, so it needs calendar times. It is skipped if time is
+    # measured from each entity's own start, such as a machine's age. With such times, the highest values mark the
+    # oldest machines and not the newest records.
     if spec.known is None and not reader.problem.has_own_clocks:
         found = {finding.column: finding for finding in _by_age(spec, columns, days)} | found
     return spec, list(found.values())
@@ -226,8 +238,9 @@ def _by_stamp(
     if spec.known == name:
         lost = stamp.records_lost()
         tells = (_tells_outcome(reader, spec, c, state, stamp.usual_wait) for c, state in changed.items())
-        # `spec` says that a record becomes available at this timestamp. Keep that setting if records really arrive
-        # late, and are not just modified late. If they arrive late, the log's last days have too few records.
+        # `spec` says that a record becomes available at this timestamp. That is right if the timestamp marks when the
+        # record arrived, but wrong if it marks a later edit. A shortage of records in the log's last days shows late
+        # arrival. If that test is unclear, the setting is kept unless a changed column reveals the outcome.
         if lost is True or (lost is None and not any(tells)):
             return spec, []
         spec, masking = replace(spec, known=None), f'{masking}, so records are read as known from "{spec.time}"'
@@ -247,7 +260,8 @@ def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iter
             continue
         wait = declared.delay.seconds / DAY_SECONDS if declared.delay else 0
         known = np.count_nonzero(days <= days[-1] - wait)
-        # Missing values are not tested. Fewer of them in new records shows better record keeping, not a later update.
+        # Don't test "missing" as a value. If new records have fewer missing values than old records, the likely cause
+        # is better record keeping, and not a later update.
         for state in (state for state in column.states() if not np.isnan(column.numbers[state.holds]).all()):
             if newest := _newest_without(state.holds[:known]):
                 age = _days(days[-1] - days[known - newest])
@@ -257,7 +271,7 @@ def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iter
 
 
 def _newest_without(holds: Flags) -> int:
-    """Return how many of the newest records form a period in which `holds` is unusually rare, or 0 if none do."""
+    """Return the length of a final run of records in which `holds` is unusually rarely true, or 0 if none exists."""
     running = np.append(0, holds[::-1].cumsum())
     for parts in (parts for parts in _PARTS if len(holds) >= parts):
         size = len(holds) // parts
@@ -266,8 +280,8 @@ def _newest_without(holds: Flags) -> int:
         is_rare = is_clearly_lower(newest, before, math.sqrt(before), _VANISHED, CLEAR_Z)
         is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), SIZEABLE_SHARE * older.mean())
         is_steady_until_now = is_steady and newest < _USUAL * older.min() and before > _USUAL * np.median(older)
-        # If the value is common in every earlier part of the log, its rarity in the newest part is enough evidence,
-        # even if its earlier frequency was not stable.
+        # The value may be common in every earlier part of the log and rare only in the newest part. That is enough
+        # evidence of later updates, even if the earlier counts vary a lot.
         is_always_there = counts[1:].min() * _VANISHED > newest + CLEAR_Z * math.sqrt(newest + 1)
         if is_rare and (is_always_there or is_steady_until_now):
             return size

@@ -25,8 +25,8 @@ from plainfeat.thresholds import NEARLY_ALL, STRAY_SHARE
 # Comparisons of a count that only test whether it is zero, such as `count > 0`.
 _TESTS_FOR_ANY = {("gt", 0), ("ge", 1), ("ne", 0), ("eq", 0), ("lt", 1), ("le", 0)}
 
-# Above this z-score, the outcome is taken to depend on how long a case (such as a loan) stays open. The threshold is
-# low, because a false alarm only drops some rows.
+# Above this z-score, the outcome is taken to depend on how long a case (such as a loan) stays open. Recent cases are
+# then left out of training. The threshold is low, because a false alarm costs only those rows.
 _DURATION_Z = 2.0
 # Exported tables often use 1900-01-01 or 9999-12-31 to mean "not closed yet". A closing date that is further than this
 # from the median opening date is treated as such a placeholder.
@@ -83,7 +83,10 @@ def _chance_of_staying(followed: Floats, is_censored: Flags, weights: Floats) ->
 
 @dataclass(frozen=True)
 class Cases:
-    """When each case (such as a loan) opened, and when its closing became known (NaN if open), in microseconds."""
+    """The start and end time of each case (such as a loan), in microseconds.
+
+    `closed` is the time at which the case was known to be closed. It is NaN for a case that is still open.
+    """
 
     opened: Floats
     closed: Floats
@@ -106,7 +109,7 @@ class Cases:
         return cls(opened, ends) if time is None or clock.time_unit else cls(opened, ends).without_placeholders()
 
     def without_placeholders(self) -> "Cases":
-        """Return the cases, counting one as open if its closing date is a placeholder for "not yet"."""
+        """Return the cases, marking a case as open if its closing date is a placeholder such as 9999-12-31."""
         if np.isnan(self.opened).all():
             return self
         is_placeholder = np.abs(self.closed - np.nanmedian(self.opened)) > PLACEHOLDER_DISTANCE
@@ -137,16 +140,16 @@ class Cases:
         return self.end - self.opened
 
     def time_to_mature(self, places: np.ndarray, outcomes: Floats) -> Duration | None:
-        """Return the age by which nearly all cases close, or None if the outcome is unrelated to their duration.
+        """Return the age by which nearly all cases close, or None if a case's outcome is unrelated to its duration.
 
-        Among younger cases, only the quick ones have closed (right truncation), so training on them would bias the
-        model. `places` holds the row index of each item of `outcomes`.
+        Among cases younger than that age, only the quick ones have closed (right truncation). Training on those young
+        cases would bias the model. `places` holds the row index of each item of `outcomes`.
         """
         durations = self.durations[places]
         if not any(are_correlated(ranks(durations), column, _DURATION_Z) for column in ranks(outcomes).T):
             return None
-        # Only old cases can show a long duration. So slow cases are under-represented, and are given more weight to
-        # correct that.
+        # A case can show a duration of 90 days only if it was opened at least 90 days ago. So slow cases are
+        # under-represented among the closed cases, and get more weight to correct that.
         ages = np.sort(self.ages[~np.isnan(self.opened)])
         weights = 1 / np.maximum(1 - np.searchsorted(ages, durations) / len(ages), 1 - NEARLY_ALL)
         seconds = np.quantile(durations, NEARLY_ALL, weights=weights, method="inverted_cdf") / 1e6

@@ -87,7 +87,8 @@ def _openings(inputs: UserInputs, schema: Schema, closed: str) -> Iterator[tuple
         with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
             cases = Cases.read(inputs.database, schema.rows, name, closed, schema.columns)
             durations, is_dated = cases.durations[~cases.is_open], ~np.isnan(cases.opened)
-            # Some case must last more than a day. Otherwise `closed` may be just the date part of the prediction time.
+            # At least one case must last more than a day. If none does, the two columns may hold the same moment, once
+            # as a date and once as an exact time.
             if (durations > DAY_MICROSECONDS).any() and min((durations > 0).mean(), is_dated.mean()) >= ALL_BUT_STRAYS:
                 yield name, cases
 

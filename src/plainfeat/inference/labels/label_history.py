@@ -49,9 +49,9 @@ class LabelHistory:
         self._found: dict[TableSpec, tuple[list[str], float]] = {}
 
     def declared_delay(self, specs: Sequence[TableSpec]) -> Duration | None:
-        """Return the longest time that the user declared a label takes to become available, or None.
+        """Return the longest declared delay before a label becomes available, or None.
 
-        It may be declared on the main table, or on a log that copies the labels.
+        The user may declare a delay on the main table, or on a log that copies the labels.
         """
         waits = [self._columns[name].delay for name in self._sources if name in self._columns]
         if self._closed is None:
@@ -63,9 +63,13 @@ class LabelHistory:
     def settled(self, spec: TableSpec, question: Question) -> TableSpec:
         """Return the table's declaration, changed so that each past label is hidden until it was known.
 
-        A column that already has a `known` setting is unchanged. If the table copies the main table's rows, its
-        timestamps are prediction times, so a label is hidden for the target's horizon plus the delay in reporting it.
-        In other tables the timestamps are outcome times, so the reporting delay is enough.
+        A column that already has a `known` setting is unchanged. For other label columns, the wait depends on the
+        table:
+
+        - In a copy of the main table's rows, each timestamp is a prediction time. The label is hidden for the target's
+          horizon plus the reporting delay.
+        - In any other table, each timestamp is the time of the outcome. The label is hidden only for the reporting
+          delay.
         """
         if spec.rollup or spec.time is None or spec.is_untimed or not self._sources:
             return spec
@@ -119,8 +123,8 @@ class LabelHistory:
             records, left_on="at", right_on="stamp", by=keys, strategy="nearest", tolerance=near, check_sortedness=False
         ).drop_nulls()
         leads = (pairs["at"] - pairs["stamp"]).to_numpy() / 1e6
-        # If the records are later than the prediction times, their time is the time of the outcome. Their labels then
-        # need not be hidden for any extra time.
+        # If the records are dated after the prediction times, each record is taken to be dated when its outcome
+        # happened. Its label is then already hidden until that time, and needs no extra delay.
         if pairs.height <= asked.height / 2 or np.median(leads) < (-_FURTHEST_ZONE if self._is_dated(spec) else 0):
             return [], 0.0
         labels = [self._rows.column(name)[pairs["row"]] for name in self._sources]
@@ -148,9 +152,9 @@ def _agree(labels: pl.Series, values: pl.Series) -> bool:
 def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | None:
     """Return the delay, counted from a record's time, that makes its label available exactly when `horizon` ends.
 
-    The delay is slightly shorter than `horizon`, for two reasons. To be used, a value must be available strictly before
-    the prediction time. Also, a record with only a date is not available until the end of that day, which already adds
-    a delay.
+    The delay is slightly shorter than `horizon`, for two reasons. First, a prediction can use a value only if it became
+    available strictly before the prediction time. Second, a record with only a date counts as available at the end of
+    that day, so one day of the wait is already included.
     """
     has_one_time_of_day = at.dt.time().n_unique() == 1
     if horizon.unit in _LONGEST_DAYS:

@@ -39,13 +39,14 @@ _MOST_PERIODS_PER_RECORD = 20
 # A log counts as regular, such as daily, only if it has few gaps: for the median entity, at most this share of the
 # records are followed by a gap. Recurring closures, such as Sundays, do not count as gaps.
 _MOST_SKIPS = 0.3
-# If an entity's totals (such as daily sales) stay far above 0, a period with no record means lost data, not 0. "Far
-# above 0" has two conditions. First, consecutive totals usually differ by less than `_MOST_CHANGE` times their sum, as
-# random counts of 6 or more do. Second, their 1st percentile is above `_LOWEST_SHARE` times their 25th.
+# If an entity's totals (such as daily sales) stay far above 0, a period with no record means lost data, not 0. These
+# limits test that the totals are steady. The median of |a - b| / (a + b) over consecutive totals must be below
+# `_MOST_CHANGE`, which holds for random counts with a mean of 6 or more. Also, the totals' 1st percentile must be above
+# `_LOWEST_SHARE` times their 25th percentile.
 _MOST_CHANGE, _LOWEST_SHARE = 0.2, 0.15
 
-# A recurring time, such as Sunday, counts as a regular closure if at least this share of Sundays have no data. It is
-# below 1 because a shop may open on a few Sundays.
+# A recurring time, such as Sunday, counts as a regular closure if at least this share of Sundays have no data. The
+# share is below 1 because a shop may open on a few Sundays.
 _NEARLY_ALWAYS = 0.8
 # If time is a plain number, closures (such as weekends) are searched for in cycles of these lengths: 7 days, 12 months,
 # 24 hours and 52 weeks.
@@ -55,8 +56,10 @@ _NUMERIC_CYCLES = (7, 12, 24, 52)
 def unrecorded_labels(batch: Batch, question: Question) -> tuple[dict[str, Flags], frozenset[str]]:
     """Find the rows whose label must be treated as missing, because the log lacks data for the target's window.
 
-    Return a row mask for each reason, and the names of the time series in which most entities have missing periods. An
-    aggregate inside `fill_null` is not checked, because the user has said what a missing value means.
+    Return two things. The first maps each reason for a missing label to a mask of the affected rows. The second holds
+    the names of the time series tables in which most entities have missing periods.
+
+    An aggregate inside `fill_null` is not checked, because the user has said what a missing value means.
     """
     calls = [node for node in walk(question.target) if isinstance(node, Call)]
     filled = {call.arguments[0] for call in calls if call.operation == "fill_null"}
@@ -99,8 +102,8 @@ class _TargetLog:
     """The log that one aggregate in the target reads, and each prediction row's entity and target window.
 
     `records` has the columns "entity", "time", "value" and "is_blank", and is sorted by entity and time. The value is
-    null if it is missing or fails the aggregate's filter. Every entity is included, so that a row's label does not
-    depend on which other rows are present.
+    null if it is missing or fails the aggregate's filter. `records` covers every entity in the log, even those with no
+    prediction row. So a row gets the same label whichever other prediction rows are in the batch.
     """
 
     log: Log
@@ -138,9 +141,10 @@ class _TargetLog:
     def is_past_the_end(self) -> Flags:
         """Return whether each row's target window is after its entity's last record.
 
-        This is for logs in which time is an age, such as engine cycles. If the target is a total that grows in most
-        time steps, the records must cover the whole window. For other targets, the records need only reach the start of
-        the window, because the target may be "fails within the window".
+        This is for logs in which time is an age, such as engine cycles. A target that grows in most time steps, such as
+        total fuel used, needs records up to the end of the window. Other targets need records only up to the start of
+        the window. For example, an engine's records stop when it fails, but its label "fails within the window" is
+        still known.
         """
         no_rows = np.zeros(len(self.entities), bool)
         if not len(steps := _steps_of(self.records)):
@@ -199,8 +203,8 @@ def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duratio
 def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
     """Return the "entity" and "time" of each period whose data is missing from a regular log, such as daily sales.
 
-    A period is missing if most of its values are null. A period with no record is missing only if the entity's totals
-    are always far above 0.
+    A period is missing if most of its values are null. A period with no record could be a real total of 0, such as a
+    day with no sales. So it counts as missing only if the entity's other totals stay far from 0.
     """
     value, is_skipped = pl.col("value"), pl.col("is_blank").is_null()
     recorded = records.group_by("entity", "time", maintain_order=True).agg(
@@ -227,9 +231,9 @@ def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataF
 def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
     """Return the "entity" and "time" of each period that has no record.
 
-    Periods after an entity's last record are normally not returned, because the entity may have left. The exception is
-    a log in which entities pause more often than they leave. There, those periods are returned if some pause in the log
-    was at least as long.
+    The empty periods after an entity's last record are normally left out, because the entity may have left. They are
+    included if they look like a pause: entities in this log pause more often than they leave, and the log has a pause
+    that lasted at least as long.
     """
     times, is_last = recorded["time"].to_numpy(), recorded["entity"].is_last_distinct().to_numpy()
     following = np.where(is_last, times.max(), np.roll(times, -1))
@@ -246,10 +250,13 @@ def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame
 
 
 def _is_far_from_0(totals: pl.Expr) -> pl.Expr:
-    """Return whether one entity's totals are so steady and so high that a period with no record cannot mean 0."""
+    """Return whether one entity's totals per period are always steady and far above 0.
+
+    For example, if a shop sells about 500 items every day, a day with no record means missing data, and not 0 sales.
+    """
     lowest, changes = totals.quantile(0.01), (totals.diff().abs() / (totals + totals.shift())).fill_nan(1)
-    # A total of up to two `unit`s counts as near 0. The unit is the smallest difference between distinct totals, or 0.5
-    # if all totals are equal.
+    # `unit` is the step in which the totals vary, such as 1 for a count: the smallest difference between two distinct
+    # totals. It is 0.5 if all totals are equal. A total within two steps of 0 counts as near 0.
     unit = totals.round(9).unique().sort().diff().min().fill_null(0.5)
     return (changes.median() < _MOST_CHANGE) & (lowest > _LOWEST_SHARE * totals.quantile(0.25)) & (lowest > 2 * unit)
 
@@ -279,9 +286,9 @@ def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Seri
     if period == Duration(7, "d"):
         # A weekly log has records on different dates each year, so the test for holidays on a fixed date is removed.
         del yearly[0]
-    # Decide for each run of consecutive empty periods, as a whole, whether it is a holiday. Single periods would
-    # mislead: outages in two years may partly overlap by chance, and a seasonal closure may start on a slightly
-    # different day each year.
+    # A run of consecutive empty periods is a holiday as a whole, or not at all. For example, a shop that closes for
+    # August may close a day earlier one year, and that day is part of the holiday too. And if outages in two years
+    # share a date by chance, that date is still part of an outage.
     is_mostly_holiday = pl.col("is_holiday").mean().over("entity", pl.col("is_empty").rle_id()) >= _NEARLY_ALWAYS
     holidays = grid.with_columns(is_holiday=_recurring(grid, yearly, date.year())).select(is_mostly_holiday)
     return is_closed.scatter((~is_closed).arg_true(), holidays.to_series())
@@ -307,6 +314,6 @@ def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle
     # Random gaps can also repeat on the same date. Report no pattern if chance could explain too many of the matches.
     if by_chance >= STRAY_SHARE * is_found.sum():
         return pl.Series(np.zeros(len(grid), bool))
-    # A date that occurs only once cannot be tested for a recurring closure. If all the gaps that can be tested are
-    # closures, assume that the gaps on such dates are closures too.
+    # A calendar date that occurs in only one year cannot show a yearly closure. But if every gap on the other dates is
+    # a closure, assume that a gap on this date is a closure too.
     return pl.Series(is_found if skip_rate else is_empty)

@@ -91,10 +91,10 @@ def _stray_words(log: TableSpec, strays: np.ndarray) -> str:
 
 
 def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node], *, is_searched: bool) -> Problem:
-    """Drop the rows for which the target or a user-written feature (`own`) would read a gap (outage) in `logs`.
+    """Drop each row whose target or user-written feature (`own`) would read a gap (outage) in `logs`.
 
-    If features will also be generated (`is_searched`), each gap gets a `reach`: the longest time window that generated
-    features may use.
+    If the search will also generate features (`is_searched`), a `reach` is chosen: the longest time window that a
+    generated feature may use. Rows within that time after a gap are dropped too.
     """
     if problem.at is None:
         return problem
@@ -147,7 +147,8 @@ def _gaps_of(problem: Problem, at: Indices, records: DailyRecords) -> dict[Gap, 
 def _before_start(problem: Problem, at: Indices, log: TableSpec, records: DailyRecords) -> dict[Gap, str]:
     """Return the period between the first prediction time and the start of the log, with a description.
 
-    This matters only if the labels come from this log, because every label in that period would wrongly be 0.
+    The period is returned only if the labels come from this log. The log has no records in that period, so every label
+    there would wrongly be 0.
     """
     tables = [part.table for part in future_parts(problem.question.target)]
     if not any(table.stored.name == log.name and table.observed_from is None for table in tables):
@@ -184,14 +185,15 @@ def _gap(stretch: Stretch, clock: Clock) -> Gap:
 
 
 def _reach(problem: Problem, at: Indices, gaps: Sequence[Gap], is_skipped: Flags, first_day: int) -> int:
-    """Return the longest feature window, in microseconds, with which few rows would read a gap in the log.
+    """Return the longest feature window, in microseconds, that overlaps a gap in the log for only a few rows.
 
     The result is never shorter than the target's horizon.
     """
     since = np.full(len(at), np.inf)
     for gap in (gap for gap in gaps if not gap.is_final):
         since = np.where(at >= gap.end, np.minimum(since, at - gap.end), since)
-    # The feature search never uses a window longer than the history that most rows have.
+    # Also limit the result to the length of history that most rows have, because the feature search never uses a longer
+    # window.
     history = float(np.quantile(at, _MOST_LOST_TO_WINDOWS)) - first_day * _DAY
     affordable = np.quantile(since[~is_skipped], _MOST_LOST_TO_WINDOWS, method="lower") if not is_skipped.all() else 0
     horizon = problem.question.horizon.seconds * 10**6 if problem.question.horizon else 0

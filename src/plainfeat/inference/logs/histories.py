@@ -44,11 +44,11 @@ _CLASS_SHARE = 0.15
 # If the share of negative values in a column is within these limits, those values are taken to mark special records,
 # such as returns.
 _NEGATIVE_SHARES = (0.005, 0.3)
-# A column gets an "is missing" condition only if less than this share of its values are missing. Missing values may
-# then have a meaning, such as no race position for "did not finish".
+# A column gets an "is missing" condition only if less than this share of its values are missing. In a column that is
+# often filled in, a missing value can mean something: a runner with no race position did not finish.
 _MOST_MISSING = 0.6
-# If more columns than this have missing values, being missing probably means nothing, so no "is missing" conditions are
-# made.
+# Conditions such as "price is missing" are made only if at most this many numeric columns have missing values. If many
+# columns have gaps, a gap probably has no special meaning.
 _MOST_WITH_GAPS = 2
 # The readability penalty for an "is missing" condition, which is harder to understand than other conditions.
 _MISSING_COST = 2.5
@@ -56,14 +56,16 @@ _MISSING_COST = 2.5
 # The table can have at most `_MOST_VALUE_COLUMNS` numeric columns and `_MOST_LABELS` measurement names. The feature
 # search uses at most `_MOST_MEASURES` of the measurements.
 _MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60
-# A table is in long format if a column of measurement names (such as "pulse" and "weight") explains this share of the
-# variance of a numeric column's ranks. The share is high because different measurements have very different ranges. A
-# numeric column with a generic name ("value") needs less, and one with a specific name ("price") needs more.
+# A table is in long format if one column names the measurement ("pulse", "weight") and a numeric column holds its
+# value. The names must explain this share of the variance of the values' ranks. The share is high because different
+# measurements have very different ranges. The required share is lower if the numeric column has a generic name
+# ("value"), and higher if it has a specific name ("price").
 _LEAST_EXPLAINED = 0.7
-# A numeric column with at most this many distinct values per category is a fixed attribute, like a product's price, and
-# not a measurement.
+# A numeric column counts as a measurement only if it has more than this many distinct values within a category. With
+# fewer, the column is a fixed attribute of the category, like a product's price.
 _FEWEST_VALUES = 5
-# A running total falls in less than this share of its steps (its resets), and must rise more than this many times.
+# Limits for recognising a running total. It falls (resets) in less than `_RARELY_FALLS` of its steps from one record to
+# the next, and it rises in more than `_FEWEST_RISES` steps.
 _RARELY_FALLS, _FEWEST_RISES = 0.15, 50
 # A column holds a lasting state, such as a subscription plan, if it seldom changes between an entity's records: at most
 # this fraction as often as it would if the records were shuffled.
@@ -253,8 +255,8 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     columns = [recorded(*column) for column in stored]
     columns = _with_measures(columns) if spec.role == "events" else columns
     if spec.scheduled:
-        # Records of a table of planned events, such as bookings, cannot be grouped into larger units, as invoice lines
-        # are grouped into invoices.
+        # An invoice number can group invoice lines into invoices. Such grouping is turned off for a table of planned
+        # events, such as bookings.
         columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
@@ -400,8 +402,8 @@ def _explained(value: Profile, label: Profile) -> float:
     if groups.height < 2 or (groups["value"] > _FEWEST_VALUES).sum() < groups.height / 2:
         return 0.0
     share = frame.select(pl.mean("rank").over("label").var() / pl.var("rank")).item() - groups.height / frame.height
-    # If `value` mostly just rises or falls with `label`, then `label` is a correlated number, and not the name of a
-    # measurement.
+    # `label` may be an ordinary number that is correlated with `value`. If a rising or falling trend explains most of
+    # their relation, `label` is not treated as the name of a measurement.
     trend = frame.select(pl.corr("label", "rank", method="spearman")).item() ** 2 if label.is_quantity else 0
     return float(share if trend < _LEAST_EXPLAINED * share else 0)
 

@@ -46,8 +46,8 @@ _ACTIVE_SHARE = 0.15
 # The shortest window must be at least this share of the target's horizon, because the last hour is of little use for
 # predicting the next year.
 _HORIZON_SHARE = 0.2
-# A long forecast horizon raises the minimum length of a feature's time window. It cannot raise that minimum above this
-# share of the median length of an entity's history.
+# A long forecast horizon makes very short time windows less useful, so it sets a minimum window length. That minimum is
+# capped at this share of the median length of an entity's history.
 _TENURE_SHARE = 0.12
 # The maximum number of window lengths for one log. With this many, the longest is already several hundred times the
 # shortest, and more would slow the search.
@@ -55,8 +55,8 @@ _MOST_WINDOWS = 9
 # The longest window may start before the log's first record for at most this share of the prediction rows. Those rows
 # are skipped.
 _WARM_UP_SHARE = 0.15
-# A log counts as holding complete histories if few entities were already active when it began. Such entities must have
-# less than this share of the prediction rows.
+# A log counts as holding complete histories if few entities were already active when the log began. "Few" means that
+# those entities have less than this share of the prediction rows.
 _MOST_THERE_AT_START = 0.2
 # Entities count as a closed cohort (like the patients in a trial) only if most start at the same time, and at least
 # this share of them leave before the data ends.
@@ -157,7 +157,7 @@ def covered_from(start: int, seconds: float) -> int:
 
 
 def warm_up_end(problem: Problem, nodes: Iterable[Node]) -> int | None:
-    """Return the first prediction time at which no count or total has a window that starts before its log does."""
+    """Return the first prediction time at which the logs fully cover the window of every count and total."""
     if problem.has_own_clocks:
         # Time is measured from each entity's own start, such as a machine's age, so no earlier records can be missing.
         return None

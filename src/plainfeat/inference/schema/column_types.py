@@ -59,7 +59,8 @@ def read_number_times(table: Table, but: Collection[str], latest: int | None) ->
             values = table.column(name)[sample_of(table.height)]
             if not values.dtype.is_numeric() or (format := number_time_format(values)) is None:
                 continue
-            # Ids hardly ever form valid dates such as 20240131 by chance, but they may look like Unix times.
+            # Ids hardly ever form valid dates such as 20240131 by chance. But ids can look like Unix times, so a Unix
+            # time needs further checks.
             if format == "%Y%m%d" or (not is_id_name(name) and _are_near(values, latest)):
                 table.time(name)
 
@@ -84,8 +85,8 @@ def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Col
     if spec.parent:
         added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
     added |= dict(spec.columns)
-    # The user may have declared a column in another letter case than the table uses. Generated features use the table's
-    # spelling, so the declaration is stored under both.
+    # The user may declare "price" for a column that the table spells "Price". Generated features use the table's
+    # spelling, so the declaration is stored under both spellings.
     return redeclared(spec, {table.own_name(name) or name: column for name, column in added.items()} | added)
 
 

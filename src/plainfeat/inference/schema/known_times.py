@@ -25,19 +25,21 @@ from plainfeat.models.question import future_parts
 from plainfeat.tables.table import Table
 from plainfeat.thresholds import LARGE_MAJORITY, LARGE_SAMPLE, NEARLY_ALL, NOTABLE_SHARE
 
-# A table with no time column can take its times from a linked table. That is not done if most of those times are more
-# than this long before the first prediction, because they probably mark something else, such as a product's launch.
+# A table with no time column can take its times from a linked table. The linked times are rejected if their median is
+# more than this long before the first prediction. Such old times probably mark another event, such as the launch of a
+# product and not its purchase.
 _LONGEST_HISTORY = 2 * UNIT_SECONDS["y"]
 # The z-score needed to conclude that the newest parent records (such as orders) have too few child records (such as
 # returns). It is high because many tests are run.
 _SHORTFALL_Z = 3.5
 
-# If none of a table's date columns is nearly complete, a column with up to this share of missing values may still give
-# the records their times.
+# A date column normally must be nearly complete to serve as a table's time column. If the table has no such column, a
+# date column with up to this share of missing values is accepted.
 _MOST_MISSING_ALONE = 0.25
-# The values of a lookup record are hidden until a date in that record. A date column is not used for this if all its
-# dates are this long before the first prediction (as birth dates are), because it would hide nothing. Nor is it used if
-# many of its dates are this long after the data ends, because those are plans.
+# The values of a lookup record are hidden until a date in that record, such as the sign-up date. Two kinds of date
+# column are not used for this. In one, all the dates are at least this long before the first prediction time. Birth
+# dates are an example, and they would hide nothing. In the other, many dates are at least this long after the data
+# ends, so they must be planned dates.
 _LONG_SECONDS = UNIT_SECONDS["y"]
 
 # The periods that a record may summarise, longest first. The offset "1d" is for weeks that start on Sunday.
@@ -73,9 +75,9 @@ def with_known_times(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unused: dict[str, str]) -> str | None:
-    """Return why it is unknown when the table's records became available, or None if that is known.
+    """Return a message if we can't tell when the table's records became available. Otherwise return None.
 
-    `at` holds the prediction times in seconds.
+    The message gives the reason. `at` holds the prediction times in seconds.
     """
     name, parent = literal(spec.name), spec.parent
     if spec.role == "lookup" or (parent and parent.has_own_time) or not (parent or spec.is_untimed):
@@ -101,9 +103,10 @@ def _why_undated(database: Database, spec: TableSpec, at: np.ndarray | None, unu
 def _is_dated_by_link(database: Database, spec: TableSpec, at: np.ndarray) -> bool:
     """Return whether a table with no time column can use the dates of the records that it links to.
 
-    A mailing can use its campaign's start date, but a purchase cannot use its product's launch date. To tell these
-    apart, the linked dates must continue into the period of the prediction times `at`. Also, the newest linked records
-    (campaigns) must already have about as many records (mailings) as the older ones.
+    A mailing can use its campaign's start date, but a purchase can come years after its product's launch. Two tests
+    separate these cases. First, new campaigns must keep starting during the period of the prediction times `at`.
+    Second, the newest campaigns must already have about as many mailings as older campaigns. A new product would have
+    few purchases so far.
     """
     seconds, counts = _children_by_parent(database, spec)
     used = np.flatnonzero(counts)
@@ -166,7 +169,7 @@ def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Colum
 
 
 def data_span(database: Database, tables: Sequence[TableSpec], at: np.ndarray) -> tuple[int, int]:
-    """Return the first prediction time, and the latest time in the main table or in any log. All are in seconds."""
+    """Return the first prediction time, and the latest time in the main table or in any log. Both are in seconds."""
     logs = (spec for spec in tables if spec.role == "events" and not (spec.is_untimed or spec.parent or spec.rollup))
     ends = (database.time_column(spec).dt.epoch("s").quantile(0.99) or 0 for spec in logs)
     return int(at.min()), int(max([at.max(), *ends]))
@@ -187,13 +190,13 @@ def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but
 
     known = {}
     if dates and (seconds[date := dates[-1]] > span[0] - _LONG_SECONDS).any():
-        # Of the other time columns, only the earlier ones must be hidden until `date`. A later time is hidden anyway,
-        # until it has passed.
+        # Also hide the time columns that are never later than `date`, such as a birth date. A later time, such as a
+        # closing date, is already hidden until that time has passed.
         earlier = [name for name in seconds if name != date and not (seconds[name] > seconds[date]).any()]
         known = dict.fromkeys([*facts, *earlier], date)
     for stamp in (name for name in seconds if name not in filled and not lookup.column(name).scheduled):
-        # `stamp` is a date that only some records have, such as an account's closing date. A column that is filled in
-        # only together with it, such as a closing reason, is available only from that date.
+        # `stamp` is a date that only some records have, such as an account's closing date. Some columns, such as the
+        # closing reason, are filled in only when `stamp` is. Those columns become available on that date.
         is_open = seconds[stamp].is_null().to_numpy()
         for name in facts:
             is_set = table.column(name, lookup.column(name)).is_not_null().to_numpy()
@@ -231,8 +234,8 @@ def _period_of(spec: TableSpec, problem: Problem, only_if_needed: bool) -> str |
     for period, offset in _PERIODS:
         if (period == "1h" and some.dtype == pl.Date) or not _are_starts(some, period, offset):
             continue
-        # A record dated on a Sunday could summarise the week that starts or the week that ends on that day. If the
-        # target reads this table, do not guess which.
+        # A record dated on a Sunday could summarise the week that starts on that day, or the week that ends on it. A
+        # wrong guess would spoil the labels if the target reads this table, so no period is returned then.
         if offset != "0d" and is_predicted:
             return None
         is_needed = not _are_starts(at.unique(), period, offset)
@@ -250,8 +253,8 @@ def with_version_ends(inputs: UserInputs, schema: Schema) -> Schema:
     """Find the end time column of each table of versions, so that an expired subscription is not read as current."""
 
     def ended(spec: TableSpec) -> TableSpec:
-        # Skip tables whose versions become available with a delay. Only the user can say how late the end time of a
-        # version becomes known.
+        # Skip tables whose versions become available with a delay. A version's end time is then probably delayed too,
+        # and only the user can say by how much.
         is_open = spec.role == "versions" and not (spec.until or spec.known or spec.scheduled or spec.parent)
         if not (is_open and inputs.is_searched and spec.key and spec.name not in inputs.excluded):
             return spec
@@ -266,8 +269,8 @@ def with_version_ends(inputs: UserInputs, schema: Schema) -> Schema:
 def _ends_versions(table: Table, spec: TableSpec, name: str) -> bool:
     """Return whether the column `name` holds the time at which each version of a record ended.
 
-    Most of its times must be within a day of the next version's start. Some must be earlier, or have no next version,
-    as when a subscription expires.
+    Most of the column's times must be within a day of the next version's start. There must also be some versions that
+    expired, as a subscription does: they end more than a day before the next version starts, or have no next version.
     """
     if not all(map(table.has, spec.key)):
         return False
@@ -276,8 +279,8 @@ def _ends_versions(table: Table, spec: TableSpec, name: str) -> bool:
     versions = keys.with_columns(start=start, end=end).drop_nulls([*keys.columns, "start"]).sort("start")
     versions = versions.with_columns(gap=pl.col("start").shift(-1).over(keys.columns) - pl.col("end"))
     ended, gaps = versions.drop_nulls("end"), versions["gap"].drop_nulls().to_numpy()
-    # A version may end on the day when the next one starts, or on the day before. Only a longer gap, or no next
-    # version, means that it expired.
+    # A version may end on the day when the next version starts, or on the day before. It counts as expired only if the
+    # gap is longer, or if no version follows it.
     lapsed = ended.filter(pl.col("end") < start.max(), (pl.col("gap") > DAY_SECONDS).fill_null(True))
     return bool(
         min(len(gaps), lapsed.height) >= FEWEST_ROWS

@@ -22,8 +22,8 @@ from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, LARGE_MAJORITY
 # A column that is named like another table's id column is a foreign key if at least this share of its values are found
 # in that id column.
 _LEAST_MATCHED = 0.3
-# A rating or a percentage (0 to 100) has at most this many distinct values. A list of ids that is no longer than this
-# can match such a column by chance.
+# A rating or a percentage (0 to 100) has at most this many distinct values. So if a table has this many ids or fewer,
+# such as 1 to 100, a column of ratings can match them by chance.
 _LONGEST_SCALE = 101
 # A text column counts as ids only if its values have fewer words than this on average. Addresses and titles have more.
 _ID_WORDS = 1.5
@@ -119,7 +119,7 @@ class References:
         return reach > MAJORITY and len(ids) < SIZEABLE_SHARE * np.abs(ids.to_numpy()).max()
 
     def end_together(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether the integers in `column` are found in `other_column`, and span nearly all of its range.
+        """Return whether `column` holds integers from `other_column` that span nearly the range of `other_column`.
 
         Unrelated columns rarely have the same range.
         """
@@ -138,7 +138,8 @@ class References:
         declared = (key for key in self.tables[table].source.foreign_keys if key.table.casefold() == target.casefold())
         ids = self.tables[target].source.primary_key
         stated = [KeyReference(table, key.columns, target, key.ids or ids, True) for key in declared]
-        # SQLite accepts a foreign key to a table with no primary key, or to a column that is not there.
+        # SQLite accepts a foreign key to a table with no primary key, or to a column that does not exist. Such foreign
+        # keys are ignored.
         if found := [r for r in stated if len(r.ids) == len(r.columns) and all(map(self.tables[target].has, r.ids))]:
             return found
         guessed = list(self._guessed(table, target))
@@ -163,7 +164,10 @@ class References:
                 yield column, own_id
 
     def _counts_own_records(self, table: str, column: str, target: str) -> bool:
-        """Return whether the column could be a row number, and is not named like the ids of the table `target`."""
+        """Return whether the column may just be a row number, rather than a reference to the table `target`.
+
+        A column whose name refers to `target` is never taken for a row number.
+        """
         if names_table(column, target) or not self.is_id(table, column):
             return False
         if is_id_name(column) and column != self._own_id(table):
@@ -182,8 +186,9 @@ class References:
     def hold_the_same_ids(self, table: str, column: str, other: str, other_column: str) -> bool:
         """Return whether the values of two columns show that they hold the same ids.
 
-        If the only evidence is that they span the same range of integers, the name of `column` must not suggest another
-        meaning or another table.
+        Sharing a range of integers, such as 1 to 100, is weak evidence. If there is no other evidence, the name of
+        `column` decides. For example, the result is False if `column` is named after a table, or has a name such as
+        "age".
         """
         if self.meet_by_values(table, column, other, other_column):
             return True

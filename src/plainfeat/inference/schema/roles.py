@@ -61,7 +61,8 @@ class _Roles:
         tables = self._linked(waiting)
         reached = {lookup.name for spec in tables for lookup in spec.linked()}
         unjoined = [name for name in waiting if name not in reached]
-        # If tables were excluded, a missing join is not an error, because it may have gone through one of them.
+        # If the user excluded tables, it is not an error that a table has no join. The join may have needed an excluded
+        # table as a link.
         excludes_tables = set(self._inputs.excluded) & set(self._inputs.database.sources.names)
         for name in unjoined:
             # A whole database often has irrelevant tables. So a table with no join is reported only if the user passed
@@ -74,10 +75,10 @@ class _Roles:
         return replace(self._schema, tables=tuple(tables), inferred=inferred, unused=self._unused, doubts=self._doubts)
 
     def _settle_minor_doubts(self) -> None:
-        """Settle each ambiguous database table without asking the user, if the table is small.
+        """Resolve the open questions about small database tables, without asking the user.
 
-        Small means smaller than the largest unambiguous log. A table that could be joined keeps its safest declaration.
-        A table that could not is marked as unused.
+        A table is small if it has fewer records than the largest log that has no open question. If a join was found for
+        the small table, the declaration that was inferred is kept. Otherwise the table is marked as unused.
         """
         logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
         longest = max((self._tables[name].height for name in logs), default=0)
@@ -165,8 +166,8 @@ class _Roles:
     def _ways(self, name: str) -> list[RowJoin]:
         """Return the possible joins between the table `name` and the main table.
 
-        Several joins are allowed if they are roles of the same entity, such as sender and receiver. Otherwise an
-        ambiguity is recorded, and only the first join is returned.
+        Several joins are allowed if they link the same kind of entity in different roles, such as an account as sender
+        and as receiver. Otherwise an ambiguity is recorded, and only the first join is returned.
         """
         ways = self._keys.ways(name)
         share_a_side = all(way.key == ways[0].key or way.on == ways[0].on for way in ways)
@@ -184,8 +185,8 @@ class _Roles:
         found = [each for log in logs for each in self._references.between(name, log)]
         found = [each for each in found if each.is_declared] or found
         found = [each for each in found if not self._references.may_be_chance(each)] or found
-        # Ignore a match on a log's own join key, such as the customer id. A log that happens to have one record per
-        # customer is not the parent of the customers' other records.
+        # Ignore a match on a log's own join key, such as the customer id. For example, a log of sign-ups has one record
+        # per customer, so each order matches one sign-up. But that does not make a sign-up the parent of an order.
         own_keys = {log: spec.parent.columns if spec.parent else spec.key for log, spec in logs.items()}
         found = [each for each in found if each.ids != own_keys[each.target] and self._is_usual(name, each.columns)]
         # If the table refers to both a parent and a grandparent, only the parent counts.
@@ -220,7 +221,8 @@ class _Roles:
     def _timed(self, name: str, way: RowJoin, times: list[str]) -> TableSpec:
         """Declare the table as an event log, choosing among its time columns in a way that cannot leak.
 
-        The earliest column is taken as when a record happened, and the latest column as when it became available.
+        The earliest column gives the time of the event. The latest column gives the time at which the record became
+        available.
         """
         first, *later = filled_times(self._tables[name], times, self._schema.columns) or times[:1]
         return replace(self._declare("events", name, way, first), known=later[-1] if later else None)
@@ -239,8 +241,9 @@ class _Roles:
         lookups = {name: specs[0] for name, specs in self._joined.items() if specs[0].role == "lookup"}
 
         def lookup_for(reference: KeyReference) -> TableSpec:
-            # Join on the foreign key's name, such as `product_id`. The name of the lookup's own key, such as `id`,
-            # would wrongly match any main table that has an `id` column.
+            # `reference.columns` is the foreign key, such as `product_id`, and is used as the main table's side of the
+            # join. If the lookup's own key, such as `id`, were used, the lookup would wrongly join any main table with
+            # an `id` column.
             way = RowJoin(reference.ids, reference.columns)
             return lookups.get(reference.target) or self._declare("lookup", reference.target, way)
 
@@ -250,8 +253,8 @@ class _Roles:
             is_inferred = spec.name in self._inputs.undeclared
             if spec.parent and is_inferred:
                 spec = replace(spec, parent=replace(spec.parent, table=linked(self._joined[spec.parent.table.name][0])))
-            # Features can already use a lookup table that joins the main table directly. So links to such a lookup are
-            # added only from logs that the user did not declare.
+            # `lookups` holds the lookup tables that join the main table directly, so features can already use them.
+            # Only logs that the user did not declare get links to `lookups`. Other tables get links only to `unjoined`.
             near = [*lookups, *unjoined] if is_inferred and spec.role != "lookup" else unjoined
             spec = _with_links(spec, near, unjoined, self._references, lookup_for)
             needs_dates = is_inferred and spec.is_untimed and not spec.parent and self._schema.time is not None
@@ -374,10 +377,11 @@ def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
 
 
 def _with_distinct_links(spec: TableSpec) -> TableSpec:
-    """If a lookup table links twice to one other lookup, make the two links distinct by their join columns (`on`).
+    """If a lookup table has two links to the same other lookup table, store each link's join columns in its `on`.
 
-    For example, a flight links to airports by origin and by destination. A formula names only the first link of a join
-    path, so it could not otherwise distinguish the two.
+    For example, flights link to airports by origin and by destination. In the path from an event to its flight to an
+    airport, a formula spells out only the first link. So `on` is needed to tell the origin airport from the destination
+    airport.
     """
     counts = Counter(link.lookup for link in spec.links)
     links = (

@@ -44,8 +44,9 @@ class RowKeys:
         else:
             ways = declared or self._by_names(name, named)
         guessed = [] if declared else list(self._by_references(name, are_declared=False))
-        # Also add guessed keys that share one side with a known join. Names alone rarely reveal a second key to the
-        # same entities, such as "receiver" beside "sender".
+        # Also add each guessed join that has the same columns as a known join in one of the two tables. For example,
+        # payments may join a customer by "sender" and also by "receiver". Matching names rarely finds such a second
+        # join.
         ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
         if not declared:
             keys = [way.on for way in ways] or ([entity] if entity else [(name,) for name in self._row_names])
@@ -69,7 +70,10 @@ class RowKeys:
         ][:1]
 
     def reach_one_table(self, name: str, ways: list[RowJoin]) -> bool:
-        """Return whether all the keys in `ways` refer to one table, as "sender" and "receiver" refer to accounts."""
+        """Return whether all the keys in `ways` are foreign keys to the same table.
+
+        For example, "sender" and "receiver" both refer to the table of accounts.
+        """
         keys = {way.key for way in ways}
         return any(keys <= {each.columns for each in self._references.between(name, other)} for other in self._tables)
 
@@ -82,7 +86,10 @@ class RowKeys:
         return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
 
     def _by_references(self, name: str, *, are_declared: bool) -> Iterator[RowJoin]:
-        """Yield the joins given by foreign keys: from the main table to `name`, or from both to a third table."""
+        """Yield the joins that foreign keys give between the main table and the table `name`.
+
+        Either the main table refers to `name`, or both tables refer to the same third table.
+        """
         own = list(self._row_references(are_declared=are_declared))
         for target, ids, on in own:
             if target == name:

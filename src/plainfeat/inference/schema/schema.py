@@ -41,7 +41,7 @@ class Schema:
 
     @property
     def declarations(self) -> dict[str, TableSpec]:
-        """The declaration of each table that is declared exactly once, by table name.
+        """A dict from table name to declaration, for the tables that are declared exactly once.
 
         A child table (such as order items) is included only if its parent table is.
         """

@@ -19,8 +19,7 @@ from plainfeat.tables.table import Table
 
 _ROWS_WORDS = frozenset({"rows", "labels", "train", "training", "snapshots", "targets"})
 
-# A guess for the user to check: the name of the table that it is about (None if it is about the whole task), and the
-# text to show.
+# A guess for the user to check, as (table name, text to show). The table name is None for a guess about the whole task.
 Choice = tuple[str | None, str]
 
 

@@ -26,8 +26,8 @@ _YEAR = UNIT_SECONDS["y"] * 1e6
 # To be used as the time column, a column needs at least `_FEWEST_TIMES` distinct dates or years. Period numbers (1, 2,
 # 3, ...) need `_FEWEST_PERIODS`, which is more, so that a grade or a dose is not mistaken for time.
 _FEWEST_TIMES, _FEWEST_PERIODS = 4, 8
-# Dates that span at least `_LIFETIME_YEARS` may be birth dates, and not the times of the rows. The same holds for dates
-# that span at least `_COHORT_YEARS`, if few of them are near the end of their range.
+# A date column may hold birth dates, and not the times of the rows. That is suspected if the dates span at least
+# `_LIFETIME_YEARS`. A span of `_COHORT_YEARS` is enough if few of the dates are near the end of the span.
 _LIFETIME_YEARS, _COHORT_YEARS = 30, 4
 # A date column may hold birth dates if the last tenth of its range has less than this share of the rows. Birth dates
 # become gradually rarer towards the end, whereas the dates on which rows were recorded stop abruptly.
@@ -49,8 +49,9 @@ _YEARS = (1800, 2100)
 # The test for panel data (the same entities observed in each period) is stricter if there are fewer (entity, period)
 # pairs than this, because a few pairs can look regular by chance.
 _FEWEST_CELLS = 40
-# With fewer rows than this per period, the data counts as a panel (the same entities in each period) only if no period
-# is missing. With so few rows, random data also has empty periods, and the remaining periods look evenly filled.
+# With fewer rows than this per period, the data counts as a panel (the same entities in each period) only if the
+# periods are evenly spaced. The reason is that `_is_panel` looks for steady row counts, and sees only periods that have
+# rows. A few rows on random dates would pass that test, since nearly every date that occurs has one row.
 _ROWS_IN_A_PERIOD = 4
 # A column's distinct numbers count as consecutive if at least this share of the steps between them are 1. Some jumps
 # are allowed, as from 20214 (2021, quarter 4) to 20221.
@@ -158,15 +159,16 @@ def period_columns(
 ) -> dict[str, tuple[Floats, Indices]]:
     """Find columns that may be the period of panel data, such as the year in a table of countries by year.
 
-    Return each column's values, and a code for each row's member (the country). `dates` holds the dates as numbers.
+    Return a dict from each such column's name to two arrays: the column's values, and a code for each row's country or
+    other entity. `dates` holds the table's date columns as numbers.
     """
     distinct = {name: values.n_unique() for name, values in columns.items()}
     numbers = _whole_numbers(columns)
     calendar = {name: times for name, times in dates.items() if np.isfinite(times).all()}
     calendar |= {name: values for name, values in numbers.items() if _are_years(values)}
     labels = [name for name in columns if columns[name].dtype == pl.String or name in numbers]
-    # Sort the possible entity columns by their number of distinct values. Below, a later match overwrites an earlier
-    # one, so the column with the most distinct values wins.
+    # Sort the possible member columns (such as country) by their number of distinct values. If several of them form a
+    # panel with the same period column, `found` keeps the last, which has the most distinct values.
     labels = [name for name in labels if name not in calendar and values_repeat(distinct[name], len(outcomes))]
     labels.sort(key=distinct.__getitem__)
     members, outcome_ranks = cache(lambda name: numbered(columns[name])), ranks(outcomes)
@@ -183,15 +185,16 @@ def period_columns(
 
     @cache
     def is_smooth(name: str) -> bool:
-        """Return whether consecutive values of the column have more similar outcomes than random ids would."""
+        """Return whether the outcome changes smoothly with the column, as it does with years but not with ids."""
         return bool(roughness(columns[name], members(name), outcome_ranks) < 1 - 2 / np.sqrt(distinct[name]))
 
     counters = [name for name in labels if name in numbers and _are_consecutive(numbers[name])]
     for name, member in product(counters, labels):
         if name == member or len(outcomes) > 2 * distinct[name] * distinct[member] or not is_smooth(name):
             continue
-        # If the outcome also changes smoothly with the `member` column, or that column has too few values to tell, the
-        # two columns are probably factors of an experiment, and not an entity and a period.
+        # An entity id has no order, so the outcome should not change smoothly with `member`. If it does, the two
+        # columns are probably settings of an experiment, such as dose and temperature. The same is assumed if `member`
+        # is numeric and has too few values to test.
         is_setting = member in numbers and (distinct[member] < _FEWEST_PERIODS or is_smooth(member))
         if not is_setting and _counts_periods(members(member), numbers[name]):
             found[name] = (numbers[name], members(member))
@@ -202,14 +205,16 @@ def numbered_ids(columns: Mapping[str, pl.Series], outcomes: Floats, entities: I
     """Return the numeric columns that are ids, such as store numbers: adjacent values have unrelated outcomes."""
     found = []
     for name, numbers in _whole_numbers(columns).items():
-        # Both ids and counts can start at 0 or 1, but in a column of counts most rows have low values.
+        # Ids and counts can both start at 0 or 1. The median tells them apart: in a column of counts, most rows have
+        # low values.
         is_centred = np.median(numbers) >= np.quantile(np.unique(numbers), 0.25)
         is_counted_off = is_centred and numbers.min() % 100 <= 1 and _are_consecutive(numbers)
         is_numbering = (is_counted_off or (np.diff(numbers) >= 0).all()) and not _are_years(numbers)
         if not (is_numbering and has_jumps(numbers, outcomes)):
             continue
-        # Repeat the test with one row per person (or similar unit). All rows of one person have the same age and
-        # similar outcomes. So the mean outcome can jump from one age to the next, and age could look like an id.
+        # Repeat the test with one row per person (or similar unit), so that a column such as age is not mistaken for an
+        # id. Each person's rows share one age and have similar outcomes. With many rows from only a few people, the
+        # mean outcome jumps from one age to the next, just as it does between ids.
         rows = _one_of_each_unit(numbered(columns[name]), [entities, *map(numbered, columns.values())])
         values, unit_ranks = columns[name][rows], ranks(outcomes[rows])
         if has_jumps(numbers[rows], unit_ranks) and roughness(values, numbered(values), unit_ranks) > ID_ROUGHNESS:
@@ -224,10 +229,10 @@ def _whole_numbers(columns: Mapping[str, pl.Series]) -> dict[str, Floats]:
 
 
 def _one_of_each_unit(groups: Indices, others: list[Indices]) -> Indices:
-    """Return the index of one row for each unit that is nested within `groups`, such as each person within an age.
+    """Return the index of one row for each unit, such as a person, whose rows all lie in one of the `groups`.
 
-    `others` holds the groupings that may define the units. Of those that are nested within `groups`, the one with the
-    fewest units is used. If there is none, every row is a unit.
+    For example, all rows of one person have the same age. `others` holds the groupings that could define the units. The
+    coarsest suitable grouping is used. If no grouping is suitable, every row is a unit.
     """
     finer = [
         units
@@ -257,8 +262,8 @@ def _cells(members: Indices, numbers: Floats) -> pl.DataFrame:
 def _is_panel(members: Indices, numbers: Floats) -> bool:
     """Return whether the rows form a panel, in which each member (such as a country) appears regularly over time.
 
-    `numbers` holds each row's period. A member's row counts must vary far less between periods than random (Poisson)
-    counts would.
+    `numbers` holds each row's period. Each member must have about the same number of rows in every period. That number
+    must vary far less than a random (Poisson) count would.
     """
     steps = np.diff(np.unique(numbers))
     if len(numbers) < _ROWS_IN_A_PERIOD * len(steps) and np.ptp(steps) > 0:
@@ -274,7 +279,11 @@ def _is_panel(members: Indices, numbers: Floats) -> bool:
 
 
 def _counts_periods(members: Indices, numbers: Floats) -> bool:
-    """Return whether the numbers are periods: each member has one row for each, and most members reach the last."""
+    """Return whether `numbers` holds period numbers, such as weeks 1 to 52.
+
+    Each member (such as a store) must usually have one row per period, and most members must reach one of the last two
+    periods.
+    """
     # The quickest test comes first, because a wide table has thousands of pairs of columns to try.
     last_but_one = numbers[numbers < numbers.max()].max()
     most_reach_the_end = 2 * len(np.unique(members[numbers >= last_but_one])) > members.max()
@@ -295,8 +304,8 @@ def end_together(records: pl.DataFrame, silence: float) -> bool:
     firsts, lasts = lifetimes(records).drop("entity").to_numpy().T
     middle = np.median(records["time"].to_numpy())
     in_the_middle, at_the_end = np.sum((firsts <= middle) & (middle <= lasts)), np.sum(lasts >= lasts.max() - silence)
-    # If entities keep joining and leaving, few are active at any time. So the number active at the end is compared with
-    # the number active at the start. That number is given a minimum, because even when time is an age, a few entities
-    # reach the highest age by chance.
+    # If entities keep joining and leaving, few are active at any one time. So the number active at the end is compared
+    # with the numbers active at the start and in the middle. Even when time is an age, a few entities reach the highest
+    # age by chance. `at_the_start` has a minimum, so that those few are not enough.
     at_the_start = max(int(np.sum(firsts <= firsts.min() + silence)), SIZEABLE_SHARE * len(firsts))
     return bool(at_the_end > max(LARGE_DROP * min(in_the_middle, at_the_start), 1))

@@ -52,8 +52,9 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
     if not problem.question.entity:
-        # When rows are split by time, an entity may be in both the training and the test rows, unless its label never
-        # changes. So only duplicate rows need to be kept together.
+        # With a split by time, one entity may safely have both training rows and test rows, so only duplicate rows are
+        # kept together. The exception is a label that hardly changes within an entity. The training rows would then
+        # reveal the test labels, so each entity stays together.
         is_forward = problem.at is not None and problem.question.split != "random"
         if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)
@@ -64,7 +65,10 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
 
 
 def with_groups(problem: Problem) -> Problem:
-    """Infer the entities, for use as bootstrap clusters. This is for rows that are evaluated but not split."""
+    """Infer each row's entity, so that the bootstrap can resample whole entities.
+
+    This is used for rows that are only evaluated, and need no split into training and test sets.
+    """
     groups = None if problem.question.entity else _groups(problem, _columns(problem))
     return problem if groups is None else replace(problem, entities=groups.numbers)
 
@@ -160,7 +164,8 @@ def _with_ids(problem: Problem, columns: dict[str, pl.Series]) -> Problem:
 def _are_members(labels: pl.Series) -> bool:
     """Return whether a categorical column may be an entity id.
 
-    It must have enough distinct values to hold some out. Fewer are enough if most values have the same number of rows.
+    The column needs enough distinct values that some entities can be held out for testing. The minimum is lower if most
+    values have the same number of rows, as in a study with five visits per patient.
     """
     sizes = labels.drop_nulls().unique_counts().to_numpy()
     return len(sizes) >= FEWEST_ENTITIES or (len(sizes) >= FEWEST_ROWS and np.bincount(sizes).max() > len(sizes) / 2)
@@ -183,8 +188,8 @@ def _as_cases(problem: Problem, columns: Mapping[str, pl.Series]) -> Problem | N
     described = [values for values in columns.values() if not is_record_id(values)]
     if problem.cases.max() <= 1 or not described or problem.question.exposure:
         return None
-    # A frequency table has almost no duplicate rows, and for most rows there is another row that differs only in the
-    # outcome.
+    # Two signs identify a frequency table. Almost no row is a duplicate. And most rows have a partner row that differs
+    # from them only in the outcome.
     cells = numbered(*described)
     is_mixed = np.bincount(cells)[cells] > 1
     is_counted = numbered(pl.Series(cells), problem.labels).max() + 1 >= NEARLY_ALL * len(problem)

@@ -17,18 +17,19 @@ from plainfeat.thresholds import FEWEST_CASES, SMALL_SHARE, STRAY_SHARE
 # is more like a category.
 FEWEST_ENTITIES = FEWEST_CASES
 # Limits on the share of the label's variance that is within entities. Below `FIXED_VARIANCE`, each entity's label
-# counts as constant. Below `STEADY_VARIANCE`, it counts as nearly constant. Class labels use the third, higher limit
-# instead of the second, because one wrong label in twenty already gives a share of 0.2.
+# counts as constant. Below `STEADY_VARIANCE`, it counts as nearly constant. For classes, "nearly constant" uses the
+# higher `_STEADY_CLASS_VARIANCE`, because one wrong label in twenty already gives a share of 0.2.
 FIXED_VARIANCE, STEADY_VARIANCE, _STEADY_CLASS_VARIANCE = 0.01, 0.1, 0.25
-# A column with few distinct values can be an id only if it has at most this many rows per value on average.
+# A column with at most `MOST_CATEGORIES` distinct values can be an id only if it averages at most this many rows per
+# value.
 _FEW_ROWS_EACH = 15
 # In an id column, a value with this many times as many rows as the median value is a status, such as "unknown", and not
 # the id of one entity.
 _SPIKE_FACTOR = 10
-# A column counts as an id only if the outcome is "rough" along its sorted values. The `roughness` function gives about
-# 1 for an arbitrary id, and about 0 if the outcome changes smoothly. The first minimum is for a single id column. The
-# second is for columns that only together identify an entity, such as age and height. It is lower because such columns
-# may also predict the outcome.
+# A column counts as an id only if the outcome is "rough" along the column's sorted values. The `roughness` function
+# gives about 1 for an arbitrary id, and about 0 if the outcome changes smoothly. `ID_ROUGHNESS` is the minimum for a
+# single id column. `_FINGERPRINT_ROUGHNESS` is the minimum for columns that identify an entity only in combination,
+# such as age and height. It is lower because such columns may also have a real, smooth effect on the outcome.
 ID_ROUGHNESS, _FINGERPRINT_ROUGHNESS = 0.5, 0.15
 # Limits on the cost for wide tables. At most `_FINGERPRINT_COLUMNS` columns are combined to identify an entity, and at
 # most `_COLUMNS_COMPARED` are compared to find duplicate rows.
@@ -75,8 +76,9 @@ def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_class
     # Try the coarsest id first. For example, keeping a patient's rows together also keeps each visit's rows together.
     for name in (name for name in reversed(repeating) if distinct[name] >= FEWEST_ENTITIES):
         if _is_lopsided(columns[name]):
-            # This column is a category and not an id. If it determines the outcome, the outcome is also nearly constant
-            # within any smaller groups, so real entities cannot be detected.
+            # This column is a category, such as a product type, and not an id. If the category determines the outcome,
+            # then any groups inside a category have a nearly constant outcome too. They would all look like entities,
+            # so the search stops.
             if within_share(numbered(columns[name]), outcomes) < 2 * limit:
                 return None
             continue
@@ -144,8 +146,8 @@ def _are_entities(groups: Indices, outcomes: Floats, limit: float) -> bool:
     count, height = int(groups.max()) + 1, len(groups)
     if count <= MOST_CATEGORIES and height > _FEW_ROWS_EACH * count:
         return False
-    # Use a stricter limit if there are only a few large groups, such as stores. Their outcomes may differ a lot, but
-    # the same groups will probably appear in new data, so they seldom need to be held out.
+    # Use a stricter limit if there are only a few large groups, such as stores. Sales may differ a lot between stores,
+    # but new data will probably come from the same stores. So there is seldom a need to test on unseen stores.
     limit = limit if height <= count**2 else min(limit, 2 * FIXED_VARIANCE * (limit / STEADY_VARIANCE) ** 2)
     return within_share(groups, outcomes) < limit
 
@@ -175,16 +177,18 @@ def _fingerprint(columns: Mapping[str, pl.Series], outcomes: Floats, limit: floa
         return Numbering(groups * height + other).codes.astype(np.intp)
 
     def are_tied(groups: Indices, other: Indices) -> bool:
-        """Return whether the column `other` is nearly constant within `groups`.
+        """Return whether the column `other` is nearly constant within each of the `groups`.
 
-        It must split the groups far less than a shuffled copy of the same column does.
+        Splitting the groups by `other` must create far fewer new groups than splitting them by a shuffled copy of
+        `other`.
         """
         count = groups.max()
         gained, by_chance = (joined(groups, each).max() - count for each in (other, random.permutation(other)))
         return bool(gained <= LARGE_DROP * by_chance)
 
     # The search for identifying columns starts from the column with the most distinct values. That column may vary
-    # within an entity, so the search is also started from each of the next two.
+    # within an entity, which makes it a bad start. So the columns with the second and third most distinct values are
+    # also tried as the start.
     for start in list(codes)[:3]:
         names, groups = [start], codes[start]
         for name in (name for name in codes if name != start):

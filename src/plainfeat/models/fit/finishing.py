@@ -153,8 +153,8 @@ def _pooled(estimate: Estimate, tolerance: float) -> Floats:
         own, precision = effects[leaders], information[leaders]
         squared_z = ((own[:, None] - own) ** 2 / (1 / precision[:, None] + 1 / precision)).mean(axis=2)
         if own.shape[1] == 1:
-            # Two categories may merge only if they are neighbours when sorted by effect, so that monotone effects stay
-            # monotone.
+            # Sort the categories by effect, and let only neighbours merge. Merging then never reverses the order of two
+            # effects, so a monotone effect stays monotone.
             ranks = own[:, 0].argsort(kind="stable").argsort()
             squared_z[np.abs(ranks[:, None] - ranks) != 1] = np.inf
         np.fill_diagonal(squared_z, np.inf)

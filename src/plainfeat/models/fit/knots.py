@@ -9,8 +9,8 @@ from plainfeat.thresholds import LARGE_SAMPLE
 
 # At the default fineness (`fineness=1`), a curve has at most this many knots.
 MOST_KNOTS = 15
-# The outcome has a jump if one threshold explains more than this fraction of its variance. The limit is high because a
-# threshold explains 75% of the variance even when the relation is linear.
+# The outcome has a jump if splitting the feature at one threshold explains more than this fraction of the outcome's
+# variance. The limit is high because even for a straight-line relation, a split in the middle explains 75%.
 _JUMP_SHARE = 0.85
 # Pairs of (minimum row count, quantiles that get a knot). The tails get extra knots, as effects often flatten there.
 _QUANTILES_BY_ROWS = (
@@ -88,8 +88,8 @@ def _inner_knots(values: Floats, counts: Floats, curves: int, fineness: int) -> 
         capped = np.cumsum(np.minimum(counts, max(total - counts.max(), 1) / 6))
         chosen = np.unique(np.searchsorted(capped, quantiles * capped[-1]))
         if total >= _QUANTILES_BY_ROWS[1][0]:
-            # Add a knot `FEWEST_ROWS` rows from each end of the data. Few rows lie beyond it, so the curve is flatter
-            # there.
+            # Add a knot `FEWEST_ROWS` rows from each end of the data. The most extreme values then get their own piece
+            # of the curve, which can be flatter than the rest.
             chosen = np.unique([*chosen, *np.searchsorted(up_to, [FEWEST_ROWS, total - FEWEST_ROWS + 0.5])])
     has_rows_around = (up_to[chosen] >= FEWEST_ROWS) & (total - up_to[chosen] + counts[chosen] >= FEWEST_ROWS)
     return [float(values[index]) for index in chosen[has_rows_around] if 0 < index < len(values) - 1]

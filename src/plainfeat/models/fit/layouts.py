@@ -33,12 +33,14 @@ from plainfeat.models.value_names import curve_groups
 # The prior standard deviation of a sudden jump in a curve. It is so large that the jump is hardly regularised.
 _JUMP_SIZE = 10.0
 # A regression column is dropped only if its coefficient could not be estimated even with this many times more rows. The
-# margin is wide because the regularisation may later be tuned to be weaker.
+# factor is large because tuning may later weaken the regularisation, and a coefficient then needs fewer rows to move
+# away from 0.
 _HEADROOM = 300
 # In the final fit, the most flexible curves get this many times more knots. Needless knots are removed afterwards.
 _FINENESS = 3
-# When each group's curve is a multiple of one shared curve, all multipliers are divided by the first group's. If that
-# is below this fraction of the largest, the groups are reordered, to avoid dividing by a small number.
+# Each group's curve may be a multiple of one shared curve. All the multipliers are then divided by the first group's
+# multiplier. If the first multiplier is below this fraction of the largest, the groups are reordered, to avoid dividing
+# by a small number.
 _SMALLEST_FIRST = 0.2
 
 

@@ -14,14 +14,15 @@ from plainfeat.models.bases import Floats, Indices, Places
 from plainfeat.models.scales import Scale
 from plainfeat.thresholds import LARGE_SAMPLE
 
-# The fewest rows in a parallel chunk. Chunks ignore the thread count, so every machine gets the same float sums.
+# The fewest rows in a chunk that is processed in parallel. The chunk size does not depend on the number of threads, so
+# every machine adds the floats in the same order and gets the same sums.
 _ROWS_IN_A_PART = 8_192
 # The prior standard deviation of the intercept. It is so large that the intercept is hardly regularised.
 _BASELINE_SIZE = 100.0
 
 # The maximum number of iterations. It is only a safeguard, because a fit usually converges sooner.
 MOST_STEPS = 60
-# A multiclass fit takes many small steps, so it saves time by reusing each Hessian for this many of them.
+# A multiclass fit takes many small Newton steps. To save time, each Hessian is reused for this many steps.
 _STEPS_PER_HESSIAN = 6
 # The minimum penalty. It keeps the equations solvable when the features predict the target exactly.
 _SMALLEST_RIDGE = 1e-7
@@ -147,7 +148,8 @@ def solve(
     coefficients = origin.copy()
     if start is not None:
         coefficients[: len(start)] = start
-    # The priors assume that the target's variance is 1, so linear regression divides the penalty by the real variance.
+    # The priors are set for a target with variance 1. So for linear regression, the penalty is divided by the target's
+    # actual variance.
     variance = float(weights @ (outcomes[:, 0] - mean[0]) ** 2 / weights.sum()) if scale is Scale.ADDS else 1.0
     variance = variance or 1.0
     scores, dispersion = design.scores(coefficients), 1.0

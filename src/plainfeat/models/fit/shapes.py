@@ -11,8 +11,8 @@ import numpy as np
 
 from plainfeat.models.bases import FEWEST_ROWS, Basis, Curves, Floats, Knots, Levels
 
-# Iterations of alternating least squares, to fit the multiplier of a shared curve for each group of rows. A few are
-# enough, as the multipliers are rounded to two decimals.
+# Groups of rows can share one curve, with a separate multiplier for each group. The multipliers are fitted by this many
+# iterations of alternating least squares. A few are enough, because the multipliers are rounded to two decimals.
 _ROUNDS = 12
 
 
@@ -39,7 +39,8 @@ _DEPARTURE = 0.45
 # Ordered groups, such as small, medium and large, are placed evenly from 0 to 1. The prior correlation of two groups'
 # curves is `exp(-distance / _CORRELATION_LENGTH)`.
 _CORRELATION_LENGTH = 0.5
-# For speed, a curve's regression columns are reduced to their leading principal components, within these limits.
+# For speed, a curve's regression columns are reduced to their leading principal components. These are the smallest
+# eigenvalue that is kept, and the largest number of components.
 _LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAIL_RATIO = 1.6

@@ -18,7 +18,8 @@ class Leaf:
 class Tree:
     """A dendrogram of candidate features.
 
-    Each item of `forks` is a merge: (node index, node index, distance). The indices count the leaves, then the forks.
+    Each item of `forks` merges two nodes: (node index, node index, distance). The nodes are numbered with the leaves
+    first, and then the forks.
     """
 
     leaves: list[Leaf]
@@ -38,7 +39,8 @@ def tree_of(grouping: FeatureGroups) -> Tree | None:
     for left, right, _ in grouping.merges:
         below.append(below[left] + below[right])
     order, forks = below[-1], list[tuple[int, int, float]]()
-    # Only some candidate features are drawn. A branch without any of them becomes None, and merges with it are skipped.
+    # Only some candidate features are drawn. A branch with no drawn feature becomes None, and gets no fork in the
+    # dendrogram.
     nodes = [order.index(place) if place in drawn else None for place in range(len(grouping.names))]
     for left, right, distance in grouping.merges:
         first, second = nodes[left], nodes[right]

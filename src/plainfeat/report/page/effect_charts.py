@@ -44,8 +44,9 @@ class EffectSeries:
 class CurveChart:
     """The chart of a numeric feature's effect.
 
-    - `series`: the lines to draw. The last effect in each is for a missing value, and is drawn only if the label
+    - `series`: the lines to draw. Each line's last item is the effect of a missing value. That item is drawn only if
       `missing` is set.
+    - `missing`: the label for a missing value.
     - `stops`: the feature values that are placed at equal distances along the horizontal axis.
     - `bars`: the feature's histogram, with (start, end, height) for each bar.
     - `steps`: for an ordered category that is encoded as 1, 2, and so on, the label of each number.

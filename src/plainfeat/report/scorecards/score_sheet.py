@@ -84,8 +84,8 @@ class ScoreSheet:
 
     - `classes`: the class names of a multiclass model, which has a column of points for each class.
     - `rate`: the heading of the column of outcome rates, if the scorecard has that column.
-    - `earlier`: the base points (intercept) for each period of the training data. They replace `start` for dates in
-      that period.
+    - `earlier`: the base points (intercept) for each period of the training data. A row dated in one of these periods
+      uses that period's points instead of `start`.
     """
 
     rule: tuple[str, ...]

@@ -59,7 +59,8 @@ class Scorecard(Listing):
         values, shifts, opened = self._values_of(rows, tables, check)
         (totals, lost), sections = self._points(values.to_dict(), shifts, opened.height), self._sheet.sections
         order = np.argsort(-lost, axis=0, kind="stable")
-        # A feature is a reason only if it gives fewer points than usual. Others get the index of the null in `codes`.
+        # A feature counts as a reason only if it gives the row fewer points than usual. Every other feature is replaced
+        # with the index of the last item of `codes`, which is null.
         order[np.take_along_axis(lost, order, axis=0) <= 1e-9 * abs(self._scaling.per_score)] = len(sections)
         codes = pl.Series([*(section.code for section in sections), None], dtype=pl.String)
         columns = {"points": totals}

@@ -18,7 +18,8 @@ from plainfeat.thresholds import FEWEST_CASES
 
 # The training data is split into this many periods, to check that each feature's effect is stable over time.
 _PERIODS = 6
-# A fold counts as choosing a kept feature if its own choice has at least this absolute rank correlation with it.
+# In each fold, a kept feature is compared with its alternatives. An alternative with at least this absolute rank
+# correlation with the feature is a near copy, and is left out of the comparison.
 _SAME_PICK = 0.8
 # A kept feature is compared with this many of its best alternatives, to see whether each fold would choose it too.
 _RIVALS = 2
@@ -89,8 +90,9 @@ def _periods(objective: Objective) -> list[tuple[str, np.ndarray]]:
 def _period(label: str, rows: np.ndarray, member: Binned, whole: Submodel, without: Submodel) -> Period:
     """Measure the feature `member` in one period: the share of `rows` that have a value, and the effect's strength.
 
-    `whole` is the model with the feature, and `without` is the model without it. The strength is a regression slope: y
-    is the residual of `without`, and x is `whole` minus `without`. 1 means that the effect is exactly as fitted.
+    `whole` is the model with the feature, and `without` is the model without it. The strength is the slope of a
+    regression of the residuals of `without` on the feature's effect (`whole` minus `without`). A strength of 1 means
+    that the effect in this period is exactly as large as the fitted effect.
     """
     weights, changes = whole.expansion.weights[:, rows], whole.scores[:, rows] - without.scores[:, rows]
     changes -= (weights * changes).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)

@@ -168,8 +168,9 @@ def _term_plan(name: str, node: Node, values: pl.Series, plan: FitPlan) -> TermP
         if values.dtype == pl.String:
             raise PlainfeatError(f'monotone needs an order for "{name}". Declare its levels, from lowest to highest.')
         order = tuple(sorted(common_levels(values, len(values)).levels))
-    # The effect of a ratio with a monotone constraint must not be extrapolated. If the ratio fell below 0, a larger
-    # divisor would raise it instead of lowering it, which would break the constraint.
+    # Do not extrapolate the effect of a ratio that has a monotone constraint. The constraint assumes that a larger
+    # divisor lowers the ratio. But new data may have negative ratios, for which the opposite is true: -6 / 3 is greater
+    # than -6 / 2.
     is_ratio = any(isinstance(part, Call) and part.operation in DIVISIONS for part in walk(node))
     is_users, may_extend = candidate.name is not None, not (direction and is_ratio)
     return TermPlan(name, fingerprint(node), shape, values, direction, is_users, order, may_extend, candidate.is_scaled)
@@ -189,7 +190,7 @@ def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: TrainingR
     expected: Floats = model.scale.expected(model.scores({**values, name: usual}, len(own)))[:, recipe.output]
     if model.scale is Scale.ADDS:
         return WeightedTarget(own - expected + expected.mean(), weights)
-    # With these weights, a group's weighted mean is its total outcome divided by the sum of its `factors`. So one row
-    # with a very small factor cannot dominate the mean.
+    # Each outcome is divided by its factor, so a tiny factor gives a huge value. Multiplying the weight by the factor
+    # stops that row from dominating: a group's weighted mean is then sum(outcomes) / sum(factors).
     factors = np.maximum(expected / expected.mean(), _SMALLEST_FACTOR)
     return WeightedTarget(own / factors, factors * weights)

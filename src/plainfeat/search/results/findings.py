@@ -132,8 +132,8 @@ class FeatureFinding:
 class Member:
     """One candidate feature in a group of similar candidates.
 
-    - `overlap`: its absolute rank correlation with the group's first member.
-    - `would_add`: the share of the model's remaining error that it would remove if it were added to the kept features.
+    - `overlap`: the candidate's absolute rank correlation with the group's first member.
+    - `would_add`: the share of the model's remaining error that would be removed by adding this candidate to the model.
     """
 
     name: str

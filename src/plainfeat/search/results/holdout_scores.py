@@ -49,7 +49,7 @@ def score_holdout(
 ) -> HoldoutResult:
     """Return the holdout scores of the `fitted` model and of the reference models, such as boosted trees.
 
-    `columns` are the raw columns and `members` are the best candidate features. The reference models use them.
+    The reference models are fitted on the raw columns (`columns`) and the best candidate features (`members`).
     """
     objective, problem, pool = selector.objective, selector.objective.problem, selector.pool
     batch = problem.batch(split.holdout)
@@ -123,7 +123,8 @@ def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tupl
         (repeated,) = batch.values([rewrite(question.target, partial(_looking_back, window))])
         predictions, present = np.tile(average, (len(repeated), 1)), np.flatnonzero(repeated.is_not_null().to_numpy())
         if problem.task.name == "binary":
-            # Average with the base rate, since a probability of 0 or 1 that is wrong once has infinite log loss.
+            # Average the past outcome (0 or 1) with the base rate. A predicted probability of exactly 0 or 1 would give
+            # infinite log loss if it were wrong even once.
             predictions[present, 0] = (average + (repeated[present] == problem.task.positive).to_numpy()) / 2
         else:
             predictions[present, 0] = as_numbers(repeated[present])
@@ -136,8 +137,8 @@ def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tupl
     window = min(windows, key=lambda w: weights @ (repeating(w, seen) - outcomes)[:, 0] ** 2)
     predictions = repeating(window, new)
     if not np.ptp(predictions):
-        # Every row has the same past value, so predict the mean training outcome. In churn, for example, every customer
-        # was active in the previous period.
+        # Repeating the past is useless if every row has the same past value, so predict the mean training outcome
+        # instead. In churn, for example, every customer was active in the previous period.
         return _AVERAGE, np.tile(average, (rows, 1))
     return f"Repeating {window_phrase(window).partition(' ')[2]}", predictions
 

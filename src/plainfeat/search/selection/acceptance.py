@@ -68,8 +68,8 @@ def _after_bends(model: Submodel, gain: Gain) -> float:
 class Redundancy:
     """Computes an extra complexity cost for a candidate that repeats information in the `kept` features.
 
-    `incumbent` is the feature that the search is trying to replace, if any. It is compared only with the features that
-    come before it in the model. `earlier` is the number of those features.
+    `incumbent` is the feature that the search is trying to replace, if any. The incumbent is compared only with the
+    features that come before it in the model, which are the first `earlier` items of `kept`.
     """
 
     def __init__(self, kept: list[Binned], incumbent: Binned | None = None, earlier: int = 0) -> None:
@@ -109,7 +109,8 @@ def _regroups(first: Binned, second: Binned) -> bool:
     """Return whether one feature is only a coarser version of the other, such as age group and age."""
     if first.candidate.interaction or second.candidate.interaction or not (first.is_unordered or second.is_unordered):
         return False
-    # A target encoding is noisy, so it is less strongly associated with the column it encodes. Use a lower threshold.
+    # A target encoding is noisy, so its overlap with the column that it encodes is weaker than that of an exact
+    # regrouping. It therefore gets a lower threshold.
     is_noisy = first.candidate.is_target_encoding or second.candidate.is_target_encoding
     return overlap(first, second) >= (SETTINGS.same_groups_overlap if is_noisy else SETTINGS.overlap_cost[1])
 
@@ -186,8 +187,8 @@ class Evaluator:
     def _loss_after(self, gain: float) -> float:
         """Return the current loss minus `gain`.
 
-        Except in least squares, `gain` is only an estimate. So the result is limited to at least half of the full
-        model's loss, in case the estimate is too high.
+        In least squares, `gain` is exact. For other losses it is an estimate, which may be too high. As a safeguard,
+        the result is then at least half of the full model's loss.
         """
         is_exact = self._objective.scale is Scale.ADDS
         return max(self.model.loss - max(gain, 0), 0 if is_exact else self.model.expansion.loss / 2)
@@ -233,7 +234,10 @@ class Evaluator:
         )
 
     def _only_identifies_entities(self, member: Binned) -> bool:
-        """Return whether the candidate is significant only if rows of the same entity are treated as independent."""
+        """Return whether the candidate's significance disappears once the rows are clustered by entity or period.
+
+        Such a candidate looks significant only because related rows were counted as independent evidence.
+        """
         if len(self._objective.clusterings) == 1:
             return False
         self.evaluate([member])
@@ -252,7 +256,9 @@ class Evaluator:
     def _presence_gain(self, member: Binned) -> float:
         """Return the fall in loss that comes only from knowing whether an aggregate's value is missing.
 
-        The candidate gets no credit for this, because a name such as "mean order amount" does not mention it.
+        The candidate gets no credit for this part of its gain. For example, "mean order amount" is missing for
+        customers with no orders. If only that fact predicts the target, the name would wrongly suggest that the amounts
+        matter.
         """
         return self._joint_gain(member.presence) if member.presence else 0.0
 
@@ -295,7 +301,8 @@ class Evaluator:
     def _plainness(self, member: Binned) -> tuple[float, ...]:
         """Return a sort key that puts the most readable candidate first.
 
-        The extra cost for repeating a kept feature is noisy, so it is rounded down.
+        A candidate has an extra cost if it overlaps with features that are already in the model. That extra cost is a
+        noisy estimate, so it is halved and rounded down.
         """
         return (member.cost + min(self.redundancy.cost_of(member) - member.cost, 99) // 2, *member.plainness)
 

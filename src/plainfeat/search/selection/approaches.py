@@ -19,7 +19,7 @@ _FOLLOWERS = 4
 
 
 def on_the_best_scale(selector: Selector, metric: str) -> Selector:
-    """Fit the chosen features with additive and with multiplicative effects. Return the one that validates best."""
+    """Fit the chosen features with additive and with multiplicative effects. Return the fit that validates best."""
     objective, family = selector.objective, selector.objective.problem.question.family
     if family == "tweedie":
         expected = Scale.MULTIPLIES.expected(selector.expansion.solution.scores)
@@ -51,16 +51,17 @@ def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
         steady = selector.under(replace(objective.approach, drifts=False))
         steady.select_forward(min(len(steady.choices) + 1, most))
         if follows(steady):
-            # An aggregate over a long window fits a trend best in training, but lags furthest behind it on later data.
-            # Only time-series cross-validation shows this, so use it to compare the alternative features.
+            # Compare the alternative features by time-series cross-validation, because the training loss is misleading
+            # here. For example, a 12-month average may fit a trend best in training, but on later data it lags further
+            # behind the trend than last month's value does.
             rivals = [rival for rival in steady.rivals[steady.members[-1]] if is_own_past(rival.candidate.node)]
             options = [selector, steady]
             for rival in [rival for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]:
                 options.append(copy(steady))
                 options[-1].adopt([*steady.choices[:-1], Choice(rival, Shape.LINE)])
             selector = _best(options, metric, SETTINGS.approach_margin)
-    # Only a straight-line effect extrapolates. So a feature made from the target's past values gets a straight line, if
-    # that fits nearly as well as a curve.
+    # A target with a trend will leave the range that it had in training, and only a straight-line effect extrapolates.
+    # So a feature made from the target's past values gets a straight line, if a line fits nearly as well as a curve.
     for position, choice in enumerate(selector.choices):
         if choice.shape is not Shape.LINE and is_own_past(choice.member.candidate.node):
             gains = {gain.shape: gain for gain in selector.without(position).gains([choice.member])}
@@ -107,5 +108,5 @@ def _validation_errors(selector: Selector, metric: str) -> Floats:
     if not scale.has_free_dispersion:
         return np.array([weights @ scale.loss(outcomes, scores)])
     errors = np.abs(outcomes - scale.expected(scores))[:, 0]
-    # A few rows can decide the squared error of a skewed target, so the absolute error counts too.
+    # With a skewed target, a few rows can dominate the squared error. So the absolute error is compared too.
     return np.array([weights @ errors] if metric == "mae" else [weights @ errors**2, weights @ errors])

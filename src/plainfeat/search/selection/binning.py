@@ -39,7 +39,8 @@ _CUTS = np.sort(np.concatenate([np.linspace(0, 1, 161)[1:-1], _TAIL_CUTS, 1 - _T
 _OVERLAP_ROWS = 4_000
 # To limit memory, at most this many values are held as floats at one time.
 _FLOATS_AT_ONCE = 8_000_000
-# With fewer rows than this, the search is fast enough to double its number of spline knots, to match the final fit.
+# With fewer rows than this, the search is fast, so it can afford twice as many spline knots. Its curves are then closer
+# to those of the final fit.
 _FEW_ROWS = 3_000
 
 
@@ -73,7 +74,11 @@ class Binned:
 
     @cached_property
     def code_places(self) -> Places:
-        """Each bin's x position in the fitted effect: its category, or where its mean lies between spline knots."""
+        """The position of each bin on the x axis of the fitted effect.
+
+        For a categorical feature, the position is the bin's category. For a numeric feature, it is the place of the
+        bin's mean value between two spline knots.
+        """
         basis, codes = self.basis, np.arange(CODES)
         if isinstance(basis, Levels):
             return Places(np.where(codes == MISSING, basis.other + 1, np.minimum(codes, basis.other)), np.zeros(CODES))
@@ -176,9 +181,10 @@ class Binned:
 
 
 def overlap(first: Binned, second: Binned) -> float:
-    """Return the absolute rank correlation of two candidates.
+    """Return how strongly two candidates are related, from 0 to 1.
 
-    If one is categorical, return how well it predicts the other.
+    For two numeric candidates, this is the absolute rank correlation. If one candidate is categorical, this is how well
+    its categories predict the other candidate.
     """
     if (known := first.overlaps.get(second)) is None:
         known = first.overlaps[second] = _overlap(first, second)

@@ -122,7 +122,8 @@ class Submodel:
     def __init__(self, expansion: Expansion, terms: Sequence[int]) -> None:
         self.expansion = expansion
         self._inverses, self._coefficients = expansion.ridge_fit(terms)
-        # `expansion.columns` ends with the response, so multiplying it by these coefficients gives the residuals.
+        # The last column of `expansion.columns` is the response. So `_residual_makers @ columns.T` gives the response
+        # minus the fitted values, which is the residuals.
         self._residual_makers = -self._coefficients
         self._residual_makers[:, -1] = 1
 

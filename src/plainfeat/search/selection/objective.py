@@ -25,9 +25,9 @@ from plainfeat.search.validation.folds import Folds, cut_times, make_folds, sear
 _DRIFT_PIECES, _DRIFT_SIZE = 10, 0.3
 # Rows that are close in time have correlated errors, so standard errors are clustered in this many time intervals.
 _TIME_CLUSTERS = 150
-# Features are normally tested by holding out whole entities, such as customers. That is unreliable if a few entities
-# (fewer than this number) produce most of the outcome's variance. Features are then tested only on later rows of the
-# same entities.
+# Standard errors are normally clustered by entity, such as by customer. That is unreliable if fewer than about this
+# many entities produce most of the outcome's variance. In that case, if the folds go forward in time, the clustering by
+# entity is skipped.
 _FEWEST_EFFECTIVE_ENTITIES = 5
 # The solver's tolerance can be looser than in the final fit, because the search only compares models.
 _SOLVER_TOLERANCE = 1e-4

@@ -62,9 +62,9 @@ class TreeSelector:
             fit = fit if len(offered) == len(kept) else self._fit(offered)
         best = self._useful(fit, most)
         fit = fit if len(best) == len(fit.importance) else self._fit(best)
-        # A derived feature can take tree splits from its raw column, and so look important without improving the
-        # predictions. So compare with a fit that has no derived features. The additive model's aggregates of event logs
-        # stay in both fits, because they don't repeat any raw column.
+        # A derived feature, such as a ratio, can take tree splits away from its raw columns. It then looks important
+        # even if it does not improve the predictions. So compare with a fit that has no derived features. Both fits
+        # keep the event log aggregates that the additive model chose, because those aggregates repeat no raw column.
         summaries = [member for member in self._chosen if aggregates_in(member.candidate.node)]
         given = [member for member in best if member in (*self._fixed, *self._columns, *summaries)]
         plain = self._fit(given) if 0 < len(given) < len(best) else fit
@@ -108,7 +108,8 @@ class TreeSelector:
         rankings += [self._selector.screened(alone=False), self._selector.screened(alone=True)]
         new = (m for m in interleaved(rankings) if m not in fit.importance and not m.candidate.is_ad_hoc)
         found: list[Binned] = []
-        # These generators are lazy, so each candidate is also compared with those that were just added to `found`.
+        # These generators are lazy, so `_repeats` also compares each candidate with the ones that this loop has already
+        # added to `found`.
         lasting = (member for member in new if not has_unseen_labels(member, self._objective.folds))
         for member in islice(
             few_per_subject(m for m in lasting if not _repeats(m, kept + found)), SETTINGS.tree_offers
@@ -129,7 +130,10 @@ class TreeSelector:
         return found
 
     def _without_repeats(self, members: Iterable[Binned]) -> list[Binned]:
-        """Drop each generated feature whose ranks nearly match an earlier feature's. Trees use only the ranks."""
+        """Drop each generated feature whose ranks nearly match those of an earlier feature.
+
+        Trees use only the order of a feature's values, so such a feature adds nothing.
+        """
         kept = list(self._fixed)
         for member in _distinct(members):
             is_new = all(member.candidate.node != other.candidate.node for other in kept)

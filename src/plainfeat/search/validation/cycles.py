@@ -29,7 +29,8 @@ from plainfeat.models.question import future_parts
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.thresholds import CLEAR_Z
 
-# For each calendar cycle: (the shifts in days or hours that a first quick test tries, the cycle's length).
+# For each calendar cycle: (the shifts to try first, the cycle's length). A shift moves the prediction times by that
+# many days or hours, to test the model there.
 _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
     "weekday": (range(1, 7), 7),
     "day": ((9, 18, 27), 31),
@@ -38,10 +39,12 @@ _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
 # The most rows used to test the model on other days or hours. It is small because each row is labelled and scored at up
 # to 30 other prediction times.
 _MOST_ROWS = 10_000
-# A model fails on a day or hour if it clearly loses the share `_FAILING` of its usual R² there. If a quick test of a
-# few days or hours finds that it loses the share `_WEAK` on any, then all of them are tested.
+# A model fails on a day or hour if its R² there is clearly below its usual R², by more than the share `_FAILING`. A few
+# days or hours are tested first. If R² falls by more than the share `_WEAK` on any of those, every day or hour of the
+# cycle is tested.
 _FAILING, _WEAK = 0.5, 0.2
-# A fall in R² is divided by the model's usual R². This minimum divisor stops a tiny fall from looking large.
+# A fall in R² is measured relative to the model's usual R². A usual R² near 0 would make a tiny fall look large, so the
+# divisor is at least this value.
 _LEAST_SKILL = 0.04
 
 
@@ -111,8 +114,9 @@ def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
     # The factor of 1.2 allows for months of different lengths.
     examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
     if problem.question.conditions:
-        # An entity may fail the conditions for having a row at one prediction time, but meet them a day later. So
-        # sample from all pairs of an entity and a time, and not only from the existing rows.
+        # The rows will be moved to other days or hours. A customer who fails the user's conditions on Monday has no
+        # row, but may meet them on Tuesday. So sample from all pairs of an entity and a time, and not only from the
+        # existing rows.
         entities = np.unique(problem.entities, return_index=True)[1]
         count = len(entities) * len(examples)
         pairs = random.choice(count, min(count, 3 * _MOST_ROWS), replace=False)
@@ -167,11 +171,12 @@ def _scores(
     if len(np.unique(outcomes[groups[own]])) < 2:
         return {}
     usual, variance, own_influence = relative_error(groups[own], 0)
-    # The error on the training rows is too low, by about 2 * parameters / rows (as in AIC).
+    # The training error underestimates the error on new rows by about 2 * parameters / rows (as in AIC).
     optimism = 2 * sum(term.basis.size - 1 for term in model.terms) / len(fitted.rows)
     skill, scores = max(1 - usual, _LEAST_SKILL), {}
     for place, chosen in groups.items():
-        # A rare outcome can have a variance near 0, which makes every error look large. So set a minimum variance.
+        # In a group of rows with almost no positive outcomes, the outcome's variance is near 0. The error is divided by
+        # that variance and would look huge, so set a minimum variance.
         ratio, _, influence = relative_error(chosen, variance / 4)
         error = max(np.linalg.norm(np.bincount(each, influence - own_influence)) for each in clusters)
         lost = ratio - usual - optimism

@@ -9,7 +9,8 @@ from plainfeat.inference.problem import Problem
 from plainfeat.inference.splits.entities import FEWEST_ENTITIES
 from plainfeat.models.bases import Floats, Indices
 
-# The number of time-series folds. Random cross-validation has one more, as it can validate on the earliest rows too.
+# The number of time-series folds. The earliest block of rows has no earlier rows to train on, so it is not a fold.
+# Random cross-validation can validate on every block, so it has one more fold.
 FOLDS = 4
 # The number of folds for cross-fitting, for early stopping, and within the final fit.
 INNER_FOLDS = 10
@@ -113,8 +114,9 @@ def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indi
     order = random.permutation(len(rows))
     if problem.task.name != "regression":
         order = order[np.argsort(_classes(problem, rows)[order], kind="stable")]
-    # Assign rows to parts 0, 37, 74 and so on, modulo `count`. 37 shares no factor with `count`, so all parts are used.
-    # Any range of consecutive parts, such as the first 20 of 100, is then stratified too.
+    # Deal the rows out to the parts in turn. With many parts, the order is 0, 37, 74 and so on, modulo `count`. These
+    # jumps spread each class over the whole range, so the first 20 of 100 parts are also a stratified sample. 37 shares
+    # no factor with `count`, so every part gets rows.
     return np.asarray(np.argsort(order) * (1 if count < 10 else 37) % count)
 
 

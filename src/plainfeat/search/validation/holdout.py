@@ -31,8 +31,8 @@ FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
 # if its label is known when the holdout starts.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
-# Training skips a row if its features' time windows reach into a period that the event log does not cover. But no rows
-# are skipped if such rows are more than this share of all rows.
+# Training skips a row if its features' time windows reach into a period that the event log does not cover. If that
+# would skip more than this share of the rows, those rows are kept instead.
 _MOST_SKIPPED = 0.5
 
 
@@ -51,8 +51,8 @@ class Split:
 
 def set_aside(problem: Problem, test: float | str, seed: int) -> Split:
     """Split off the holdout. `test` is a share of the rows, a starting time, or the name of a yes/no column."""
-    # One weighted row can represent many observations (`cases`). So the minimum data size counts observations, and each
-    # fold needs just one row.
+    # With frequency weights (`cases`), one row can represent many observations. So the minimum size of the data is
+    # counted in observations. In rows, the only requirement is to have more rows than folds.
     if problem.cases.sum() < FEWEST_DEVELOPMENT_ROWS or len(problem) <= FOLDS:
         shortage = f"A model needs at least {FEWEST_DEVELOPMENT_ROWS} labelled rows; got {len(problem)}."
         raise PlainfeatError(" ".join([shortage, *problem.notes]))

@@ -37,7 +37,8 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
 def _name_the_reading_rules(content: dict[str, Any]) -> None:
     """In each column's saved parsing settings, replace the `edition` number with the names of that edition's rules.
 
-    The settings' hash in `frozen` is updated only if it matched before, so an edited file is still refused.
+    `frozen` holds a hash of each column's settings. That hash is updated only if it matches the old settings. If
+    someone edited the settings in the file, the hash stays wrong and the file is still refused.
     """
     frozen, defaults = content["frozen"], {field.name: field.default for field in fields(Reading)} | {"edition": 1}
     for owner, readings in content["readings"].items():

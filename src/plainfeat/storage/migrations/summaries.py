@@ -37,8 +37,8 @@ from plainfeat.thresholds import NEARLY_ALL
 
 # These aggregates reveal the order of magnitude of the column that they summarise.
 _SIZE_KEEPING = frozenset({"mean", "median", "latest", "min", "max", "sum"})
-# Limits for estimating a column's typical value from an aggregate of it, as logarithms. The aggregate is assumed to be
-# within a factor of 8 of that value, but a sum may be up to 10,000 times as large.
+# Limits for estimating a column's typical value from an aggregate of the column, as logarithms. An aggregate such as a
+# mean is assumed to be within a factor of 8 of the typical value. A sum may be up to 10,000 times the typical value.
 _SLACK, _MOST_SUMMED = math.log(8), math.log(10_000)
 # Old files don't record what share of a log's records match a filter, such as status == "paid". It is estimated as this
 # number times the share of rows in which the filtered aggregate was non-zero.
@@ -48,7 +48,8 @@ _FILTERED_SHARE = 0.2
 def gather_the_summaries(content: dict[str, Any]) -> None:
     """Merge the separately stored statistics of each event log into one entry, changing the parsed JSON in place.
 
-    A table that was aggregated from a log keeps its own entry. The function `completed` later merges it into the log's.
+    A table that was aggregated from a log keeps a separate entry here. The function `completed` later merges that entry
+    into the log's entry.
     """
     if not (norms := (content["findings"] or {}).get("norms")):
         return
@@ -114,8 +115,8 @@ class _ColumnEstimator:
             columns[f"{node.table.name}.{node.column}"] = self._column(column)
             for name in (name for name in features_of(column.reads) if self._nodes[name] == node):
                 lookups |= {join_name(link): LookupMatch(self._filled(name)) for link in route_to_lookup(node, log)}
-        # Two different records can have the same key and time. So duplicate records can be detected only if the
-        # features read other columns of the table too.
+        # The duplicate check compares only the columns that the features read. If they read just the key and the time,
+        # two different records can look the same. The check is then turned off by setting `has_copies`.
         match, has_copies = self._match(log) if log else None, not columns
         return replace(summary, columns=columns, lookups=lookups, match=match, has_copies=has_copies)
 
@@ -136,8 +137,9 @@ class _ColumnEstimator:
             is_own = isinstance(column.node, Col | LookupValue) and column.node in parts
             summary = node if isinstance(node, Aggregate) and node.argument == column.node else None
             if is_own or summary:
-                # The old file doesn't say whether the missing values were all in one group of rows. So check new data
-                # for missing values only if the column was nearly complete.
+                # Some columns are missing for one whole group of rows, so a valid batch from that group has no values.
+                # The old file doesn't say which columns are like this. To avoid false alarms, check new data for
+                # missing values only if the column was nearly complete in training.
                 if is_own and self._filled(name) > NEARLY_ALL:
                     present = Occurrence(self._filled(name))
                 elif summary and self._active(name) > 0:

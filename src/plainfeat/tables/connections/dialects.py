@@ -207,9 +207,9 @@ class SQLiteSnapshot(AlchemySnapshot):
     def use_arrow(self, path: Path) -> None:
         """Open a second, faster connection through ADBC (Arrow's database API), if that is safe.
 
-        ADBC has its own copy of SQLite, which can't see this process's locks, so it opens the file as immutable. That
-        is safe only if there is no WAL or journal file. The main file then holds all the data, and our open transaction
-        stops it from changing.
+        ADBC has its own copy of SQLite, which can't see this process's locks. So the file is opened as immutable, which
+        uses no locks. That is safe only if there is no WAL or journal file, so that the main file holds all the data.
+        Our open transaction then keeps the main file from changing.
         """
         if not any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal")):
             with suppress(ImportError):

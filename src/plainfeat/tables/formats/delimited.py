@@ -48,8 +48,9 @@ def open_delimited(label: str, content: Content, path: Path) -> Grid:
             "above it. Export it with one line for each record, or join the lines."
         )
 
-    # Polars parses only strict CSV, so other files are first rewritten with the `csv` module. Polars reports most
-    # faults, but silently misreads two, so check for them: a line that ends in only "\r", and a space before a quote.
+    # Polars parses only strict CSV, so other files are first rewritten with the `csv` module. Polars raises an error
+    # for most faults. But it silently misreads two, so look for those here: lines that end in only "\r", and a space
+    # after the separator, which would hide an opening quote.
     is_strict = "\n" in head and not (separator and f"{separator} " in head.split("\n", header_line)[header_line - 1])
     body = None
     if is_strict:

@@ -216,8 +216,8 @@ def _is_title(row: list[str], below: list[list[str]]) -> bool:
     # A row with an empty first cell can still be the header, because pandas and R leave the index column unnamed.
     if _width(row) >= usual_width or (not row[0] and all(row[1:usual_width])):
         wider = max(below[:MOST_DETAIL_ROWS], key=_width)
-        # In a very short file, title rows can outnumber records, so the median row width may be a title's. So also
-        # check the widest row.
+        # A very short file can have more title rows than records. The median width (`usual_width`) is then the width of
+        # a title, so compare with the widest row too.
         is_one_cell = _width(row) == 1 and bool(row[0])
         return is_one_cell and len(below) < MOST_DETAIL_ROWS and _width(wider) > 1 and _is_all_words(wider)
     first_full = next(other for other in below if _width(other) >= usual_width)

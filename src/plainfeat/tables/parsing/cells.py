@@ -24,7 +24,8 @@ MISSING_WORDS = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
     | {day + clock for day in _ZERO_DATES for clock in _ZERO_CLOCKS}
 )
-# To infer a column's data type quickly, a sample of this many cells is tested first. That excludes most types.
+# To infer a column's data type quickly, a sample of this many cells is tested first. The sample is enough to rule out
+# most types.
 SAMPLED_CELLS = 200
 # For a column with fewer cells than this, starting Polars' threads takes more time than they save.
 FEWEST_CELLS_FOR_THREADS = 100_000

@@ -171,7 +171,8 @@ def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest)
     Raise an error for an invalid cell with digits, such as "12kg", so that its number is not silently read as missing.
     """
     is_misspelt = parsed.is_invalid & cells.str.contains(r"\d")
-    # If the training data had invalid cells, they were read as missing. So allow a few in a later DataFrame too.
+    # If this column had words in the training data, they were read as missing. So if new data comes as a DataFrame, a
+    # few invalid cells with digits are also read as missing.
     was_taken = not request.source.is_untyped and request.frozen is not None and request.frozen.has_words
     if is_misspelt.any() and not (was_taken and _is_rare(is_misspelt)):
         raise request.refuse_cell(

@@ -129,7 +129,10 @@ def results(job: Job) -> DataFrame:
 def map_buckets(
     log: PartitionedLog, function: Callable[[Iterable[Piece]], pl.DataFrame], empty: pl.DataFrame
 ) -> DataFrame:
-    """Apply a function to each bucket of a log that is on Spark. `empty` has the columns and types of its result."""
+    """Apply `function` to each bucket of a log that is on Spark.
+
+    `empty` is a frame with the columns and types that `function` returns.
+    """
     assert isinstance(log.survey.scan, SparkScan)
     buckets = _shuffle([_split_log(log, log.survey.scan.frame.sparkSession)], log.buckets.stop)
     return frames.map_to_frame(buckets, lambda batches: [([], function(p.piece for p in _unpack(batches)))], [], empty)

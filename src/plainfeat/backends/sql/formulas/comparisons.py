@@ -104,8 +104,9 @@ def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine)
     model = next((value for value in (a, b) if value.type is Type.UNKNOWN), b if a.type is Type.NULL else a)
     sql = choose(a.sql, b.sql)
     if a.type is b.type is Type.UNKNOWN:
-        # The query must fail if only one of the two columns has a time zone. The database would read the column without
-        # a time zone in the session's time zone, which is acceptable only for dates.
+        # The query must fail if only one of the two columns has a time zone. Otherwise the database would silently
+        # assume the session's time zone for the other column. That assumption is acceptable for dates, but not for
+        # timestamps.
         clash: Condition = r.sql("a <> b", a=values.has_type(r, a, "is_zoned"), b=values.has_type(r, b, "is_zoned"))
         if a.zoning.if_zoned is b.zoning.if_zoned is None:
             clash = all_of(clash, times.is_timestamp(r, a), times.is_timestamp(r, b))
@@ -140,7 +141,8 @@ def _is_naive_constant(value: Value) -> bool:
 def _comparable_numbers(left: SqlOperand, right: SqlOperand) -> tuple[Sql, Sql]:
     """Return SQL for the two operands as comparable numbers, which are normally floats.
 
-    If they might be very large integers, they keep their exact types, because two integers could round to one float.
+    Operands that might be very large integers keep their exact types. As floats, two different 18-digit ids could round
+    to the same value and compare as equal.
     """
     types = {left.type, right.type}
     if types == {Type.FLAG}:

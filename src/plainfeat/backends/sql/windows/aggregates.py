@@ -20,8 +20,8 @@ from plainfeat.definitions.windows import FirstEvents, LastEvents
 from plainfeat.definitions.wording.sentences import sentence
 from plainfeat.kernels.inputs import CANCELLED
 
-# In a decayed sum or mean, records older than this many half-lives get weight 0. Tiny weights raise errors in
-# PostgreSQL.
+# In a decayed sum or mean, records older than this many half-lives get weight 0. Their true weight is so small that it
+# could raise an underflow error in PostgreSQL.
 _MOST_HALF_LIVES = 800
 
 

@@ -28,7 +28,8 @@ from plainfeat.definitions.windows import (
 from plainfeat.engine.windows.queries import Edge, edges_of
 
 # To speed up the join, time is cut into slices as long as the longest window, and the slice number is added to the join
-# key. This is done only for slices up to this length, because most event logs would span too few longer ones.
+# key. Slicing is skipped if that window is longer than this limit. Most event logs would then have only a few slices,
+# so the join would gain little.
 _LONGEST_SLICE_SECONDS = 200 * DAY_SECONDS
 # Safety margins for the length of a calendar window. The factor covers a month that is longer than average. The extra
 # seconds cover time zone changes, which have sometimes been a whole day.
@@ -194,7 +195,8 @@ class RecordJoin:
         if spec.order is not None:
             order += sort_keys(table, scope.unmasked().operand(Col(spec.order), "order").value())
         # Records that are still tied are ordered by the columns that the features read. Date and timestamp columns come
-        # last. They may hold future times, which must not decide which record's other values count as the latest.
+        # last, because they may hold future information. For example, a future delivery date must not decide which of
+        # two tied orders supplies the latest amount.
         time_keys = []
         for name in tie_columns(spec.name, self._features):
             if name not in (*spec.key, spec.time, spec.known) and not scope.route_to(name):

@@ -37,7 +37,8 @@ from plainfeat.thresholds import (
 )
 
 EVERYTHING = AllHistory()
-# An exponentially decayed total needs this many half-lives of history. With less, it rises just because the log grows.
+# An exponentially decayed total needs this many half-lives of history. With a shorter history, the oldest records still
+# have large weights. The total then rises over time only because the log gets longer.
 _HALF_LIVES_SEEN = 2
 # A column is not summed if its standard deviation is below this fraction of its mean, as with body temperature.
 _STEADY_SPREAD = 0.1
@@ -54,11 +55,11 @@ class Measurement:
     It is a column, a true/false condition, or one variable of a long-format table. If `argument` is None, it is the
     records themselves, as for a count.
 
-    - `table`: the event table that `history` describes, or a grouped version of it, such as invoice lines grouped into
-      invoices.
+    - `table`: the event table that `history` describes, or a grouped version of that table, such as invoice lines
+      grouped into invoices.
     - `where`: a filter that selects the relevant records.
-    - `is_stock`: whether records stop matching `where` as time passes, as with unpaid invoices. Their count then
-      doesn't keep growing as the log gets longer.
+    - `is_stock`: whether records stop matching `where` as time passes, as an unpaid invoice does when it is paid. The
+      count of matching records then doesn't keep growing as the log gets longer.
     """
 
     history: LogProfile
@@ -77,8 +78,8 @@ class Measurement:
     def misfit(self, rule: AggregateRule) -> float | None:
         """Return the extra complexity cost of applying the aggregate function `rule` to this measurement.
 
-        The cost is 0 if the function is suitable, and positive if that is doubtful. It is None for a meaningless case,
-        such as the sum of a category.
+        The cost is 0 if the function suits the measurement, and positive if the function may not suit it. Return None
+        if the combination is meaningless, such as the sum of a category.
         """
         if self.argument is None:
             is_bare = rule.bare_sentence and (rule.takes == "number" or self.table.role == "versions")
@@ -100,8 +101,9 @@ class Measurement:
             return costs.COMPARISON if profile.words & CIRCULAR_WORDS and not is_picked else 0.0
         if rule.kinds != ADDITIVE_KINDS or self.kind is not Kind.LEVEL or profile.declared:
             return None
-        # This column was only guessed to be a level, like a price or a balance, so its sum may still make sense. The
-        # sum gets a higher complexity cost if the column's name also suggests a level.
+        # The column is thought to be a level, like a price or a balance, and a sum of levels has no meaning. But that
+        # is only a guess, so the sum is allowed at an extra complexity cost. The cost is higher if the column's name
+        # also suggests a level.
         return costs.CONDITION if kind_by_name(profile.name) is Kind.LEVEL else costs.COMPARISON
 
 
@@ -205,12 +207,13 @@ class EventSummary:
         if self.by_place:
             yield replace(self, by_place=False)
         if is_doubtful and rule.aspect == "total":
-            # Total = mean × count. If the column may not be summable, its total must beat those two together.
+            # Total = mean × count. If it is doubtful that summing this column makes sense, the total must outperform
+            # the mean and the count together.
             taken = Feature(measure.argument).is_not_null().node if measure.argument and self._is_sparse else None
             yield replace(self, function="mean")
             yield EventSummary(replace(records, where=measure.where or taken), "count", self.window)
-        # Some aggregates grow with the number of records, such as an all-time maximum or a count of distinct values. So
-        # they must outperform the plain count of records.
+        # Some aggregates, such as an all-time maximum or a count of distinct values, grow with the number of records.
+        # Such an aggregate may predict only for that reason, so it must outperform the plain count of records.
         is_extreme = rule.aspect in ("lowest", "highest", "spread") and self.window == EVERYTHING
         if is_extreme or (rule.aspect in ("variety", "rhythm") and rule.empty == 0):
             yield EventSummary(records, "count", self.window)
@@ -342,7 +345,8 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     }
     totals[f"number of {records_noun(spec)}"] = Aggregate("count", spec, EVERYTHING)
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0]) if spec.key else ""
-    # Put the entity in the new table's name where that keeps names distinct, as in "buyer orders" and "seller orders".
+    # Start the new table's name with the entity if the name could otherwise clash with another table's name. For
+    # example, "orders" becomes "buyer orders" or "seller orders".
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)

@@ -22,11 +22,12 @@ from plainfeat.thresholds import (
     NEARLY_ALL,
 )
 
-# One table is taken to close another's items, as returns close loans, only if the entity has equally many records in
-# both tables in more than this fraction of the prediction rows.
+# A test of whether one table closes another's items, as returns close loans. Among the prediction rows whose entity has
+# a return, the share with exactly as many returns as loans must exceed this.
 _OFTEN_LEVEL = 0.15
-# A test of whether one table closes another's items, as returns close loans. The count of short windows with more
-# returns than loans must exceed this fraction of the count of those with fewer returns than loans.
+# Used to test whether one table closes another's items, as returns close loans. An item is returned some time after it
+# is lent, so a short time window sometimes has more returns than loans. The number of such windows must exceed this
+# fraction of the number of windows with more loans than returns.
 _CATCHING_UP = 0.3
 
 
@@ -39,7 +40,8 @@ class OpenItems(Pattern):
             if self._pair_up(begun, ended):
                 counts = [Aggregate("count", history.spec, EVERYTHING) for history in (begun, ended)]
                 words = f"Number of {records_noun(begun.spec)} so far, less the number of {records_noun(ended.spec)}"
-                # An all-time count may grow only as the log gets longer. A high cost discourages selecting it alone.
+                # Give each of the two counts a high cost, to discourage selecting it alone. An all-time count can rise
+                # just because the log covers more time, so the difference of the two is the better feature.
                 parts = tuple(Candidate(count, costs.HIGHEST) for count in counts)
                 yield one_idea((Feature(counts[0]) - Feature(counts[1])).described(words), costs.NAMED_FORMULA, parts)
 

@@ -51,9 +51,10 @@ class LikeForLike(Pattern):
                     yield from _over(count, _reversed(spec, name))
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
-        """Yield variations of the feature `leader` that use only records matching the row on one more column.
+        """Yield variations of the feature `leader` that join the records to the row on one more column.
 
-        For readability, only an average may match on several columns, or combine a match with a filter.
+        For example, "the store's mean sales" becomes "the store's mean sales on the same weekday". To keep features
+        readable, only a mean may have several extra join columns, or both an extra join column and a filter.
         """
         summary = leader.origin
         if not isinstance(summary, EventSummary) or summary.rule.aspect not in ("level", "frequency", "total"):

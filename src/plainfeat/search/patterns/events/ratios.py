@@ -27,7 +27,8 @@ from plainfeat.thresholds import (
     SMALL_SAMPLE,
 )
 
-# A count column is taken as part of another, as clicks are of impressions, only if their rank correlation exceeds this.
+# Two count columns can be a part and its whole, such as clicks and impressions. They are treated as such a pair only if
+# their rank correlation is above this.
 _PART_OF = 0.75
 
 
@@ -73,7 +74,8 @@ def _words(above: EventSummary, below: EventSummary) -> str | None:
         per_record = f"{records_noun(table)} per {singular(records_noun(below.measure.table))}"
         what = "number" if quantity is None else f"total {phrase(quantity, table)}"
         return f"{what} of {per_record}" if above.function != "mean" and table != below.measure.table else None
-    # Over the same records, a ratio of averages equals the ratio of totals. So both columns must make sense as totals.
+    # The words "per unit of" describe a ratio of totals. They also fit a ratio of averages over the same records,
+    # because the two ratios are equal. So both columns must make sense as totals.
     column, add_up = below.measure.column, all(s.measure.misfit(AGGREGATES["sum"]) is not None for s in (above, below))
     is_alike = table == below.measure.table and above.function == below.function
     if quantity is None or not (add_up and is_alike and column and column.profile.is_positive):
@@ -110,7 +112,7 @@ def _rate(part: Measurement, whole: Measurement, window: Window) -> Candidate | 
 def _parts_and_wholes(history: LogProfile) -> Iterator[tuple[Measurement, Measurement]]:
     """Yield (part, whole) pairs of count columns, such as (clicks, impressions). A part never exceeds its whole.
 
-    If a part has several possible wholes, the most correlated one is chosen.
+    If several columns could be the whole, the column most correlated with the part is chosen.
     """
     samples = {
         measure: profile.values[:: len(profile.values) // SMALL_SAMPLE + 1]

@@ -16,12 +16,13 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
 
-# How many past days, weeks or years to average over. The default is the first number that the log's history allows.
+# The choices for how many past days, weeks or years to average over. The default is the first choice for which the
+# log's history is long enough.
 _CYCLES = {Duration(1, "d"): (28, 14, 7, 3), Duration(1, "w"): (8, 4, 12, 2), Duration(1, "y"): (3, 2)}
 # A seasonal forecast takes its day-of-week pattern from the last 52 weeks, and its level from the last 4 or 8 weeks.
 _WEEK, _WEEKS_A_YEAR, _LEVEL_WEEKS = Duration(1, "w"), 52, (4, 8)
-# No seasonal features are made if the predicted period's length is written with a number above this, as in "136
-# minutes". Such an unusual length is unlikely to match a daily, weekly or yearly cycle.
+# Seasonal features are skipped if the number in the predicted period's length is above this limit. For example, a
+# period of "136 minutes" is unlikely to line up with a daily, weekly or yearly cycle.
 _ROUND_COUNT = 90
 
 
@@ -58,7 +59,8 @@ class Season(Pattern):
             if problem.question.is_own_past(summary.node):
                 longest = problem.longest_window(summary.measure.table.stored.name)
                 yield from _with_a_years_pattern(leader, summary, window, longest)
-            # Also measure current activity in other tables or by other keys. A wider group, like a city, is less noisy.
+            # Also measure current activity in other tables, or grouped by other keys. For example, the number of trips
+            # in a whole city is less noisy than the number at one station.
             for other in (each for each in self._usual if getattr(each.window, "ago", None) == window.ago):
                 if other.measure.argument == summary.measure.argument and (pace := _pace(other)):
                     words = f"how busy {records_noun(other.measure.table)} are now"
@@ -112,8 +114,8 @@ def _with_a_years_pattern(
 ) -> Iterator[Candidate]:
     """Yield seasonal forecasts: the last year's day-of-week pattern, scaled to the level of recent weeks.
 
-    If there is less than a year of history, all of it is used. The recent weeks span at most `longest` seconds, so that
-    they don't reach into a gap in the event log.
+    With less than a year of history, the pattern comes from the whole history. The recent weeks span at most `longest`
+    seconds, so that they don't reach into a gap in the event log.
     """
     table, pace = summary.measure.table, summary.measure.history.pace
     if window.ago != _WEEK or table.rollup or pace.is_late:
@@ -137,7 +139,10 @@ def _with_a_years_pattern(
 
 
 def _size(total: EventSummary) -> Feature:
-    """Turn a sum into a sum of absolute values. Otherwise it could cancel to nearly 0 and make a ratio huge."""
+    """Turn a sum into a sum of absolute values.
+
+    In a plain sum, positive and negative values can cancel to nearly 0. Dividing by that sum would give a huge ratio.
+    """
     node = total.node
     if node.function != "sum" or node.argument is None:
         return total.feature

@@ -18,8 +18,9 @@ from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.events.measures import EVERYTHING, EventSummary, Measurement, measures_in, rolled_up
 from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Pattern
 
-# Aggregate functions with a complexity cost up to this are simple, and are first tried over several windows. Of the
-# rest, only the simplest of each kind (such as spread or trend) is tried, over one window.
+# An aggregate function counts as simple if its complexity cost is at most this. At first, each simple function is tried
+# over several windows. The other functions are grouped by kind (such as spread or trend), and only the simplest of each
+# kind is tried, over one window.
 _PLAIN = 0.4
 # The numbers of latest records to aggregate over, as in "the last 5 orders".
 _EVENT_COUNTS = (5, 10, 20)
@@ -39,14 +40,16 @@ class Summaries(Pattern):
                 yield from (EventSummary(records, "count", window, condition).candidate for window in windows)
                 yield EventSummary(records, "time_since_latest", EVERYTHING, condition).candidate
             if observed := _observed_from_its_start(history):
-                # Only the record count gets an all-time rate (orders per month): activity is stable, but amounts drift.
+                # An all-time rate is proposed only for the record count, such as orders per month. How often an entity
+                # acts tends to be stable. Amounts drift over time, so their all-time rates would be out of date.
                 yield EventSummary(Measurement(history, rolled_up(history, observed) or observed), "rate").candidate
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate | None]:
         """Yield variations of the promising candidate `leader`, such as the same aggregate over other windows.
 
-        If `leader` combines several aggregates, each is varied, because one alone may explain the gain. An aggregate of
-        an entity's first records is not varied, because it is useful only in comparison with the latest records.
+        If `leader` combines several aggregates, each aggregate is varied, because that aggregate alone may be the
+        useful part. The exception is an aggregate of an entity's first records, such as its first five orders. Such an
+        aggregate is useful only for comparison with the latest records.
         """
         for origin in (leader.origin, *(part.origin for part in leader.parts if leader.is_one_idea)):
             if isinstance(origin, EventSummary) and not isinstance(origin.window, FirstEvents):
@@ -63,13 +66,15 @@ class Summaries(Pattern):
             other = replace(other, window=EVERYTHING) if other.is_timeless else other
             yield from (replace(other, quantile=q) for q in ((0.1, 0.9) if "q" in rule.parameters else (0.9,)))
         if summary.condition is not None and measure.argument is None:
-            # If a filtered count (cancelled orders) is useful, those records' share or total amount may be better.
+            # If a filtered count, such as the number of cancelled orders, is useful, then the share of orders that were
+            # cancelled, or their total amount, may be better.
             same_table = [each for each in self.measures if each.table == measure.table]
             amounts = (each for each in same_table if each.kind in ADDITIVE_KINDS and not each.where)
             yield from (replace(timed, measure=amount, function="sum") for amount in islice(amounts, MOST_PARTNERS))
             shares = (each for each in same_table if each.argument == summary.condition)
             yield from (EventSummary(share, "share", window) for share in shares for window in history.pace.windows)
-        # For readability, allow at most one filter. With an extra join key (`view`), only an average may have a filter.
+        # For readability, allow at most one filter. Joining on a different key (`view`) already makes a feature harder
+        # to read, so such a feature gets a filter only if it is an average.
         is_whole = summary.condition is None and (summary.view is None or summary.function == "mean")
         is_plain = summary.rule.reading_cost <= _PLAIN and not summary.rule.picks_a_value
         if is_whole and is_plain and not (measure.is_condition or measure.table.rollup) and measure.where is None:
@@ -100,8 +105,8 @@ def _windows(history: LogProfile) -> list[Window]:
 def _observed_from_its_start(history: LogProfile) -> TableSpec | None:
     """Return the table with `observed_from` set to its first day, or None if that is not needed or not possible.
 
-    It is needed when entities were active before the log began. Their all-time totals then mostly reflect the log's
-    length. With a start date, a rate per unit of time can be used instead.
+    A start date is needed when entities were active before the log began. Their all-time totals then mostly show how
+    long the log has been kept. With a start date, a rate such as orders per month can replace the total.
     """
     spec, pace = history.spec, history.pace
     if spec.observed_from is not None or pace.sees_beginnings or pace.is_late or spec.rollup or spec.time_unit:

@@ -68,8 +68,8 @@ class Course(Pattern):
     def _changes(self, measure: Measurement, lengths: Sequence[tuple[int, int]]) -> Iterator[Candidate]:
         """Yield candidates for the mean of an entity's last few records minus the mean of its first few.
 
-        `lengths` has (last, first) record counts. A pair is skipped if its sum is above the median number of records
-        per entity, because the two sets of records would then overlap.
+        Each pair in `lengths` says how many last records and how many first records to use. A pair is skipped if the
+        median entity has too few records for it. For example, with only 4 records, the last 3 and the first 3 overlap.
         """
         readings = replace(EventSummary(measure, "latest").node, function="count", argument=None, table=measure.table)
         median = np.median(np.nan_to_num(as_numbers(self.inputs.batch.values([readings])[0])))

@@ -42,7 +42,8 @@ class TwoSides(Pattern):
             around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
         elif isinstance(own := leader.origin, EventSummary):
-            # Differences are always like home minus away. So if `leader` is about the away team, use the home team.
+            # A difference always has the same order, such as home minus away, and is built from its first side. So if
+            # `leader` is about the away team, start from the same aggregate for the home team.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
                 if (measure.table, measure.argument, measure.where) == (first, own.measure.argument, own.measure.where):
@@ -70,7 +71,10 @@ class TwoSides(Pattern):
 
 
 def _is_qualified_twice(own: Candidate) -> bool:
-    """Return whether an aggregate has both a filter and time decay, so that "home minus away" makes it too wordy."""
+    """Return whether an aggregate has both a filter and time decay.
+
+    Adding "home minus away" to such an aggregate would make its description too long.
+    """
     summary = own.origin
     return (
         isinstance(summary, EventSummary) and summary.condition is not None and "half_life" in summary.rule.parameters
@@ -89,8 +93,8 @@ def _are_two_sides(one: LogProfile, other: LogProfile, inputs: PatternInputs) ->
 def with_both_sides(inputs: PatternInputs) -> list[LogProfile]:
     """Return the event logs, plus a copy of a log for each extra column that it can be joined on.
 
-    For example, a log that is joined on the home team is also joined on the away team. Both logs get an extra
-    complexity cost, so that the search prefers their difference.
+    For example, a log that is joined on the home team is also joined on the away team. A feature of just one team gets
+    an extra complexity cost, so that the search prefers the difference between the two teams.
     """
     histories = inputs.histories + [side for own in inputs.histories for side in _other_sides(own, inputs)]
     sided = {h.spec for pair in combinations(histories, 2) if _are_two_sides(pair[0], pair[1], inputs) for h in pair}

@@ -37,7 +37,7 @@ _MOST_DIVISOR_WORDS = 3
 _WIDE_RANGE = 4.0
 # Two columns are alike enough to subtract if their quartiles differ by under this fraction of the interquartile range.
 _SAME_SPREAD = 0.15
-# For each kind of denominator, the kinds of numerator that people divide by it.
+# The ratios that people commonly use, such as money per area. Each kind of denominator maps to its kinds of numerator.
 _SAID_PER = {
     Measure.THINGS: {Measure.MONEY, Measure.AREA, Measure.WEIGHT, Measure.LENGTH, Measure.THINGS},
     Measure.TIME: {Measure.MONEY, Measure.LENGTH, Measure.THINGS},
@@ -61,7 +61,10 @@ class Quantity:
 
     @cached_property
     def measure(self) -> Measure | None:
-        """The kind of quantity, such as money or area, guessed from the column's name. Years are found by value."""
+        """The kind of quantity, such as money or area, guessed from the column's name.
+
+        A column of years is recognised by its values instead.
+        """
         named = measure_by_name(self.profile.name, self.profile.kind)
         if named not in (None, Measure.YEAR):
             return named
@@ -106,7 +109,7 @@ class Arithmetic(Pattern):
             yield from _formulas(first, second)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        """Combine the promising column `leader` with other columns, if there are too many to try all pairs."""
+        """Pair the promising column `leader` with other columns, when the table is too wide to try every pair."""
         if (own := self.quantities.get(leader.node)) and len(self.quantities) > MOST_PAIRED:
             quantities = list(self.quantities.values())
             for other in quantities[: 4 * MOST_PAIRED]:
@@ -138,7 +141,8 @@ def _formulas(first: Quantity, second: Quantity) -> Iterator[Candidate]:
     cost = first.candidate.cost + second.candidate.cost - 2 * costs.COLUMN
     parts = (first.candidate, second.candidate)
     yield from (one_idea(feature, cost + costs.NAMED_FORMULA, parts) for feature in named)
-    # A district's rooms and bedrooms both grow with its population. A ratio cancels such a shared factor.
+    # Two columns can be correlated because both grow with a third quantity. For example, a district's rooms and
+    # bedrooms both grow with its population. Their ratio cancels the population, so propose it.
     if not (named or cost) and first.is_a_size and second.is_a_size and _correlation(first, second) > WEAK_CORRELATION:
         yield Candidate(_ratio(first, second).node, costs.GUESSED + costs.CLAUSE, parts=parts, is_law=True)
 

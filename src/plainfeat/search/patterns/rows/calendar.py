@@ -16,8 +16,9 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import MOST_PAIRED, Pattern
 
-# The days, weeks and years of data needed to try the hour, the weekday and the month as features, respectively. With
-# less, such a feature would identify particular dates instead of a repeating pattern.
+# The data must cover `_DAYS_SEEN` days before the hour is tried as a feature, `_WEEKS_SEEN` weeks for the weekday, and
+# `_YEARS_SEEN` years for the month. With less data, "March" would identify one particular March, and not a repeating
+# pattern.
 _DAYS_SEEN, _WEEKS_SEEN, _YEARS_SEEN = 7, 6, 1.9
 _YEAR_SECONDS = 365 * DAY_SECONDS
 _COST = costs.COLUMN + costs.WORD

@@ -15,7 +15,8 @@ from plainfeat.search import costs
 from plainfeat.search.candidates import Candidate
 from plainfeat.search.patterns.protocol import Pattern
 
-# A categorical column with more distinct values gets a target encoding, because its list of effects would be too long.
+# A categorical column with more distinct values than this gets a target encoding. A list with one effect for each
+# category would be too long to read.
 MOST_LISTED = 60
 # Extra complexity costs for raw columns that are hard to interpret: an id, or one coordinate of a location.
 _KIND_COSTS = {Kind.ENTITY_ID: costs.CLAUSE, Kind.COORDINATE: costs.COMPARISON + costs.PHRASE}

@@ -24,8 +24,8 @@ from plainfeat.thresholds import (
     STRAY_SHARE,
 )
 
-# The allowed numbers of columns in a numbered series, such as `bill_1` to `bill_6`, and in any other sum of columns.
-# The second is small, because the sum's description must name every column.
+# How many columns may be in a numbered series, such as `bill_1` to `bill_6`, and how many in any other sum. The limit
+# for other sums is low, because their descriptions must name every column.
 _SERIES_LENGTHS, _TOTAL_LENGTHS = range(3, 61), range(2, 7)
 # Columns whose standard deviations differ by more than this factor are unlikely to share a unit.
 _LIKE_SIZES = 30
@@ -77,8 +77,9 @@ def totals(profiles: list[Profile]) -> Iterator[Candidate]:
             names = [phrase(profile.node).removeprefix("total ") for profile in family]
             if sort == "end" and len(family) > 2:
                 names[:-1] = [" ".join(name.split()[: -len(shared)]) or name for name in names[:-1]]
-            # A name usually ends with what is measured ("card debt"), so a shared first word says less about a
-            # relation.
+            # The last word of a name usually says what is measured, so "card debt" and "car debt" make a natural total.
+            # A shared first word, as in "card debt" and "card limit", is weaker evidence that the columns belong
+            # together.
             is_named = sort != "start" and all(profile.kind in ADDITIVE_KINDS for profile in family)
             yield _of_family(_sum(family), f"Total of {listed(names)}", family, is_named=is_named)
 
@@ -109,8 +110,8 @@ def _of_family(
 ) -> Candidate:
     """Return a candidate for a row-wise aggregate of the related columns in `family`.
 
-    `is_named` is false if their names give only weak evidence of a relation. The candidate then has a higher complexity
-    cost, and must beat the separate columns.
+    `is_named` is false if the columns' names give only weak evidence that the columns are related. The candidate then
+    has a higher complexity cost, and must outperform the separate columns.
     """
     parts = () if is_named else tuple(map(as_it_is, family))
     cost = costs.NAMED_FORMULA + extra if is_named else costs.GUESSED + costs.CLAUSE

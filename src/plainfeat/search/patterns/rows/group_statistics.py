@@ -24,10 +24,11 @@ from plainfeat.search.patterns.rows.columns import MOST_LISTED, as_it_is, may_be
 _COST = costs.SUMMARY + costs.CLAUSE
 # Locations are target-encoded on nested grids. A square's width is `map width / 2**n`, with `n` in this range.
 _FIRST_HALVING, _MOST_HALVINGS = 3, 12
-# Three grids of map squares are averaged, to smooth the squares' edges. Each is shifted by this fraction of a square.
+# Locations are target-encoded on three grids, and the results are averaged to smooth the jumps at cell edges. These are
+# the grids' offsets, as fractions of a cell's width.
 _GRID_OFFSETS = (0.0, 0.33, 0.67)
-# A value is compared with its group's median only if there are this many groups. With fewer, the group column is
-# enough.
+# A value is compared with its group's median only if there are at least this many groups. With fewer groups, the model
+# can simply learn an effect for each group.
 _FEWEST_GROUPS = 7
 # A value is compared with its group's median only if it varies both between groups and within groups. These are the
 # limits on the fraction of rank variance that the groups explain.
@@ -40,7 +41,8 @@ class PastOutcomes(Pattern):
     def seeds(self) -> Iterator[Candidate]:
         columns = self.inputs.columns
         for point in places_on_the_map(columns):
-            # If the columns' names don't confirm that they are coordinates, the encoding must beat the two columns.
+            # The columns may only look like coordinates, without names such as "latitude" to confirm it. In that case,
+            # their target encoding must predict better than the two raw columns do.
             parts = () if point.is_named else (as_it_is(point.first), as_it_is(point.second))
             yield from self._of(point.area_words, _areas(point), _COST if point.is_named else costs.GUESSED, parts)
         for profile in columns:
@@ -81,7 +83,7 @@ def _class_words(problem: Problem) -> str:
 
 
 def _group_words(profile: Profile) -> str:
-    """Name a grouping column, with its table if that is clearer: `model` in `planes` gives "plane model"."""
+    """Name a grouping column, adding its table's name if needed: `model` in `planes` gives "plane model"."""
     words, owner = identified(profile.name), singular(mentioned(profile.table)) if profile.table else ""
     return words if owner in words or " " in words or '"' in owner + words else f"{owner} {words}"
 
@@ -89,7 +91,8 @@ def _group_words(profile: Profile) -> str:
 def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:
     coordinates = (point.first, point.second)
     extent = max(float(np.ptp(np.quantile(part.numbers, [0.01, 0.99]))) for part in coordinates) or 1.0
-    # The smallest squares should hold about the minimum number of rows for a group, even in a dense area.
+    # Choose how often to halve the map's width, so that even in a dense area, the smallest grid cells hold only about
+    # as many rows as a target encoding needs for one group.
     halvings = min(round(math.log2(len(point.first.numbers)) / 2) + 4, _MOST_HALVINGS)
     widths = [2.0 ** (math.ceil(math.log2(extent)) - halving) for halving in range(halvings, _FIRST_HALVING - 1, -1)]
 
@@ -137,6 +140,7 @@ def _has_usual_values(values: pl.Series, group: Profile) -> bool:
     within, overall = frame.select(a=(pl.col("rank") - pl.mean("rank").over("group")).var(), b=pl.var("rank")).row(0)
     if not overall or not _LEAST_EXPLAINED < 1 - within / overall < _MOST_EXPLAINED:
         return False
-    # If the groups' value ranges never overlap, the groups are only bins of that value, so the comparison is useless.
+    # If the groups' value ranges never overlap, the groups are just bins of the value, like age groups for age.
+    # Comparing a value with its group's median is then useless.
     ranges = frame.group_by("group").agg(low=pl.min("rank"), high=pl.max("rank")).sort("low")
     return bool((ranges["low"][1:] <= ranges["high"][:-1]).any())

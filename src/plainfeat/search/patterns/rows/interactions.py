@@ -31,7 +31,8 @@ from plainfeat.search.settings import SETTINGS
 # Thresholds for conditions such as "age above 40" are tried near the quantiles in `_SHARES`. Each is rounded to several
 # precisions, coarsest first. `_COARSENESS` gives those precisions as fractions of the feature's spread.
 _SHARES, _COARSENESS = np.linspace(0.05, 0.95, 37), (1.0, 0.3, 0.1, 0.03)
-# 40 is an easier threshold to read than 41.7. So each finer level of rounding reduces a split's gain by this fraction.
+# A threshold of 40 is easier to read than 41.7, so round thresholds are preferred. A split's gain is reduced by this
+# fraction for each extra level of precision in its threshold.
 _FINER_CUT = 0.04
 # A feature gets a "where ..." condition only if its description has at most this many words, so that it stays readable.
 _MOST_QUALIFIED_WORDS = 12

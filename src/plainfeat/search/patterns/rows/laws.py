@@ -33,8 +33,8 @@ from plainfeat.thresholds import (
 
 # A column with fewer distinct values than this is unlikely to be a physical quantity, so formulas don't use it.
 _FEWEST_VALUES = 4
-# Formulas are built from a shortlist of columns. This many columns are on it because they predict best alone. The
-# others come from the pairs of columns that predict best together.
+# Formulas are built from a shortlist of columns. The shortlist starts with this many columns that predict best alone.
+# It is then filled up from the pairs of columns that predict best together.
 _MOST_ALONE = 5
 # At most this many columns are considered for formulas, because the number of pairs to test grows quadratically.
 _WIDEST = 500
@@ -126,7 +126,8 @@ class Laws(Pattern):
 def _angles(columns: list[Feature]) -> Iterator[Node]:
     """Yield candidate features for the angle between two lines, each given by four columns (x1, y1, x2, y2).
 
-    Only runs of eight adjacent columns are tried, because no column alone shows whether it is part of a useful angle.
+    The eight columns must be next to each other in the table. There are too many other combinations to try, and testing
+    one column at a time cannot show which columns form a useful angle.
     """
     for start in range(min(len(columns) - 7, _TRIED_OF_EACH_KIND)):
         for order in ((0, 1, 2, 3, 4, 5, 6, 7), (0, 2, 1, 3, 4, 6, 5, 7), (0, 4, 1, 5, 2, 6, 3, 7)):
