@@ -121,7 +121,7 @@ def _period_result(fold: Fold, model: Predictor, predictions: Predictions, metri
 
 
 def _may_search(model: Predictor, options: Mapping[str, Any]) -> bool:
-    """Return whether a search may add features: whether the user gave fewer features than `max_features`.
+    """Return whether a search may add features, which needs the user to have given fewer than `max_features`.
 
     In a model made by `fit`, `max_features` equals the number of features that the user gave.
     """
@@ -217,9 +217,9 @@ def _tables_before(request: SearchRequest, start: int | None) -> dict[str, objec
 
 
 def _matches(model: Predictor, again: Predictor, batch: Batch) -> list[tuple[bool, bool]]:
-    """For each feature of `model`, return whether `again` has the same feature, and whether it has a similar one.
+    """Return two booleans for each feature of `model`: whether `again` has it too, and whether it has a similar one.
 
-    The same feature also counts as similar.
+    `again` is the model from a repeated search. An identical feature also counts as similar.
     """
 
     def effects(term: Term, own: pl.Series) -> Floats:

@@ -78,8 +78,8 @@ def find_leaks(
     linked = link_tables(inputs)
     linked.raise_if_ambiguous()
     dated = date_tables(inputs, linked)
-    # A child table (such as the items of an order) is checked even if the search would not use it. Its records can
-    # leak, because they are unknown until their parent record is known.
+    # A child table (such as the items of an order) is checked even if the search would not use it. The user's function
+    # can still leak by reading an item before its order is known.
     found = [*dated.tables, *(spec for spec in linked.tables if spec.name in dated.unused)]
     found = [spec for spec in found if not spec.is_untimed]
     database.sources.declare(found)

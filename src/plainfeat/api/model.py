@@ -101,12 +101,11 @@ class FitResult:
     def matrix(self, rows: Any, tables: Tables = None, *, output: Output = None, check: bool = True) -> Any:
         """Return the features of new rows, in the same DataFrame library as `rows`. Missing values stay missing.
 
-        A `Model` gives floats, with categories one-hot encoded. `FoundFeatures` gives one column for each feature.
-        There, a categorical column always has the levels listed in `categories`, and rare and unseen values share one
-        level.
+        A `Model` gives floats, with categories one-hot encoded. `FoundFeatures` gives one column for each feature. Its
+        categorical columns always have the levels listed in `categories`, and rare and unseen values share one level.
 
-        To get the features of the training rows, use `training_matrix` instead. It has no target leakage, so you can
-        train another model on it.
+        To get the features of the training rows, use `training_matrix` instead. That matrix has no target leakage, so
+        you can train another model on it.
         """
         batch = self.features.batch(rows, tables)
         return self._predictor.results(batch, self._predictor.matrix_for, check).delivered(output)

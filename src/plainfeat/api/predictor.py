@@ -196,7 +196,7 @@ class Predictor:
     def _inputs(self, batch: Batch) -> FeatureSet:
         """Return the model's features. If `batch` is split into partitions, add the exposure and date columns.
 
-        Those columns would otherwise be lost, because a partition keeps only the columns that these features read.
+        A partition keeps only the columns that some feature reads, so those two columns are added as extra features.
         """
         features, periods = self.features, self.additive.periods
         wanted = self.question.exposure, periods.column if periods else None

@@ -16,7 +16,7 @@ from plainfeat.models.bases import FEWEST_ROWS
 from plainfeat.models.metrics import Score, number_words
 from plainfeat.models.scales import LARGEST_SCORE
 
-# The kinds of change that occur in an input table or column. The other kinds are effects on features or accuracy.
+# The kinds of change in an input table or column. `ChangeKind` adds their effects on features and accuracy.
 CauseKind = Literal["vanished", "empty", "unit", "categories", "keys", "copies", "coverage", "events"]
 ChangeKind = CauseKind | Literal["shift", "missing", "unseen", "scale", "accuracy"]
 # The most points on the time axis of a chart. More would be hard to read.

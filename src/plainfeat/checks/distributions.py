@@ -180,8 +180,8 @@ class NumberDistribution:
         `inverse` is 1/n1 + 1/n2, where n1 and n2 are the sizes of the two samples.
         """
         crossed = np.cumsum(self.counts(numbers) / len(numbers) - self.shares)[:-1]
-        # 0.33 and 0.8 are roughly the Kolmogorov distribution's standard deviation and mean, adjusted for its long
-        # tail.
+        # By chance alone, this distance has a standard deviation of about 0.33 and a mean of about 0.8, in units of
+        # sqrt(`inverse`). These are the Kolmogorov distribution's values, adjusted for its long tail.
         return Distance(float(np.abs(crossed).max(initial=0)), 0.33 * math.sqrt(inverse), 0.8 * math.sqrt(inverse))
 
 

@@ -123,6 +123,6 @@ def _longest_days(window: Window) -> int:
         # The window leaves out the current calendar period. On 31 March, "the previous month" starts on 1 February, two
         # months back. So one more period is added.
         days *= (window.back + 2) / (window.back + 1)
-    # `days` assumes months of average length. Real months can add up to more, but by less than two days. Rounding up
-    # covers one of those days, and a window of several months gets the other added.
+    # `days` assumes months of average length, and real months can be up to two days longer in total. For example, July
+    # and August have 62 days, not 60.9. So round up, and add a day if the window has several months.
     return math.ceil(days) + (1 if days % 1 and days > 32 else 0)

@@ -81,8 +81,8 @@ def unknowns_of(batch: Batch, tables: Sequence[TableSpec], columns: Mapping[str,
 def rows_to_try(unknowns: Sequence[Unknown], most: int) -> list[int]:
     """Choose up to `most` prediction times at which to test for leakage. Return one row index for each.
 
-    Evenly spread times find most leaks. But some leaks are visible only at a few times, for example when a record was
-    stored late. So each item of `unknowns` also adds the times at which it hides the most data.
+    Evenly spread times find most leaks, but some leaks show only at a few times. Each item of `unknowns` is a reason
+    why data is unavailable, such as late records. The times that each reason affects most are chosen too.
     """
     at = unknowns[-1].at
     times, first_rows, time_of_row = np.unique(at, return_index=True, return_inverse=True)
@@ -154,7 +154,7 @@ def _of_rows(batch: Batch, columns: Mapping[str, Column]) -> Iterator[Unknown]:
 def _masked_columns(scope: Scope) -> Iterator[tuple[str, Integers]]:
     for name in dict.fromkeys(name for name in scope.cells.names if name not in scope.cells.derived):
         masks: frozenset[Mask] = frozenset()
-        # A column of a type that plainfeat can't read, such as lists, is not a timestamp and needs no hiding.
+        # If plainfeat can't read a column's type, such as lists, the column holds no timestamps to set to null.
         with suppress(PlainfeatError):
             masks = scope.masks(Col(name))
         yield from ((name, scope.moments(mask)) for mask in masks if mask[:2] == ((), name))
@@ -187,7 +187,7 @@ def _pandas_copy(given: Any, keep: Flags, shown: Mapping[str, Flags], pandas: An
         if name in shown and not shown[name].all():
             frame.isetitem(position, frame.iloc[:, position].where(shown[name]))
     frame = frame.loc[keep].copy()
-    # The user's code may assume that a default pandas index has no gaps.
+    # Renumber the rows if the original frame had a default index, because the user's code may assume 0, 1, 2, ...
     return frame.reset_index(drop=True) if given.index.equals(pandas.RangeIndex(len(given))) else frame
 
 
@@ -279,7 +279,8 @@ class FunctionUnderTest:
     def run(self, unknowns: Sequence[Unknown] = (), row: int = 0) -> tuple[Columns, Flags]:
         """Run the user's function on copies of the data, without what was unknown at the prediction time of `row`.
 
-        `unknowns` lists the kinds of data to hide. Return the output columns, and a mask of the rows that were kept.
+        `unknowns` lists the records to drop and the values to set to null. Return the output columns, and a mask of the
+        rows that were kept.
         """
         with TemporaryDirectory() as folder:
 
@@ -369,8 +370,8 @@ def _changes(
 def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unknown], row: int) -> Iterator[Leak]:
     """Yield a `Leak`, with its cause, for each of the `leaking` columns.
 
-    Each step hides one more kind of data from `unknowns`. A column's cause is the kind of data that was newly hidden
-    when the column first changed.
+    Each of `unknowns` is a kind of data that was not available at the prediction time. Each step removes one more kind
+    from the inputs, and reruns the user's function. When a column first changes, the kind just removed is its cause.
     """
     batch, left = subject.batch, dict(leaking)
     for count, unknown in enumerate(unknowns, start=1):

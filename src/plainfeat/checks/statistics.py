@@ -77,9 +77,8 @@ def summaries_of(
 ) -> tuple[SourceSummary, dict[str, SourceSummary]]:
     """Return a summary of the main table and of each event log. `periods` has each time period's row indices."""
     rows = sample_of_rows(batch, question.entity, batch.rows.height)
-    # Rows are grouped by category, so that a later batch with only one category (such as electric cars) raises no false
-    # alarm. The target's columns are not used for this. Nobody can select a new batch by its outcome, which is not
-    # known yet.
+    # Unusual categories are recorded. For example, electric cars have no cylinders, so a batch of only those must raise
+    # no alarm. The target's columns are skipped: nobody can select a new batch by an outcome that is not yet known.
     of_rows = Segmenter(rows, [*columns_in(question.target), *question.own_columns])
     nodes, logs = [*readers.nodes.values(), *question.conditions], dict[str, SourceSummary]()
     for need in history_needs(nodes):
@@ -123,8 +122,8 @@ def _with_columns(
 ) -> SourceSummary:
     """Return `usual`, after adding summaries of any columns and lookup tables that it lacks.
 
-    Two features may declare the same event log with different columns. So `usual` may already hold the summaries for
-    the first declaration.
+    Two features may use the same event log with different columns. So `usual` may already hold the summaries that were
+    made for the first feature.
     """
     reads = [read for read in sample.read_all(columns) if read.subject not in usual.columns]
     joins = [join for join in sample.joins.values() if join.is_found.sum() >= FEWEST_ROWS]
@@ -263,7 +262,10 @@ def _periods(at: Indices | None) -> list[Indices]:
 
 
 def _looked_up(batch: Batch, node: Node, places: Indices) -> tuple[pl.Series | None, Flags | None]:
-    """If a feature looks up labels in a table learned at fit, return the labels and a mask of those not found."""
+    """Return the categories that a feature looks up in a table learned at fit, and a mask of those not found.
+
+    Both are None if the feature has no such table.
+    """
     for part in walk(node):
         match part:
             case Call("look_up", (Col() | LookupValue() as key, table, _)):

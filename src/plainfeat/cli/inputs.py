@@ -148,8 +148,8 @@ def _find_inputs(
     files, stored = {**tables_in_data, **tables}, UNTIL_EXIT.enter_context(opened(database))
     features = saved if isinstance(saved, pf.FeatureSet) else saved.features
     known = [*tables_in_data, *stored, *features.table_names, *(name for name in features.readings if name != ROWS)]
-    # If every table comes from --table, any table name is accepted here. A misspelt name leaves the real table missing,
-    # and that raises an error later.
+    # If every table comes from --table, an unknown table name is accepted, unless it looks like a misspelling. A wrong
+    # name leaves a needed table missing, so it still raises an error later.
     check_table_names(tables, known, may_be_new=is_for_training or not (tables_in_data or stored))
     found = {**stored, **files}
     read = [rows, None if database is None or is_address(database) else Path(database), *files.values()]

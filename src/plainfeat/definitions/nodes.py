@@ -159,7 +159,7 @@ class TableSpec:
     def waits(self) -> tuple[Wait, ...]:
         """The times that must pass before features may use a record, such as the end of a reporting delay.
 
-        The record's own time is not listed.
+        A wait that ends at the record's own time, with no delay, is left out.
         """
         period = None if self.period is None else Duration.parse(self.period, "A period", self.time_unit)
         waits = [] if self.scheduled else [Wait(str(self.time), period, self.record_known.delay)]
@@ -290,9 +290,9 @@ class Col:
 class LookupValue:
     """A column of the lookup table `table`, joined to the current row or record.
 
-    `via` names the foreign key columns for the join. If `via` is empty, a row of the main table is joined by the
-    columns `table.on`, and a record of another table is joined by that table's declared links. `through` is an optional
-    intermediate lookup table: the row is joined to `through`, which links to `table`.
+    `via` names the foreign key columns. If `via` is empty, the main table joins on `table.on`, and any other table
+    joins on its own declared foreign keys. `through` is an optional lookup table in between, as in order -> product
+    (`through`) -> supplier (`table`).
     """
 
     table: TableSpec

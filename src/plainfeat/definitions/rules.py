@@ -98,25 +98,25 @@ class Operation:
 
 @dataclass(frozen=True)
 class AggregateRule:
-    """The declaration of a summary of the records in a window.
+    """The properties of an aggregate function, such as a count or a mean of the records in a time window.
 
-    sentence: a template in which `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records with
-        their window and filter, and `{setting}` the setting. `{length}` is a duration setting with its number, as in
-        "1 day". `bare_sentence` is the template for a call without an argument.
-    aspect: the property of the records that is measured. The search treats aggregates of one column with the same
-        aspect as alternatives to each other.
-    reading_cost: how much harder the aggregate is to understand than a count, which costs 0.
-    uses: what the value depends on besides the values in the window.
-    kinds: the kinds of column on which the search tries the aggregate.
-    takes: the type of the argument, or None if there is no argument.
-    empty: the value for a window with no records.
-    missing: words for when the value is missing in an observed window.
-    grows: how the value over all history moves as the log gets longer. It "piles up" like a count, or "ratchets" in one
-        direction like a maximum. The drift and coverage checks allow for this movement.
-    records_power: if every record is logged twice, the value is multiplied by 2 to this power. It is 1 for a count, 0
-        for a mean, and NaN if the value changes greatly in some other way.
-    monotone: whether raising the argument in any record can never lower the value.
-    needs_state: whether the argument must be a state that lasts from one record to the next, such as a plan.
+    - `sentence`: a template in which `{x}` is the argument, `{xs}` its plural, `{records}` and `{record}` the records
+      with their window and filter, and `{setting}` the setting. `{length}` is a duration setting with its number, as in
+      "1 day". `bare_sentence` is the template for a call without an argument.
+    - `aspect`: what is measured, such as "level" or "spread". The search treats aggregates of one column with the same
+      aspect as alternatives to each other.
+    - `reading_cost`: how much harder the aggregate is to understand than a count, which costs 0.
+    - `uses`: what the value depends on besides the values in the window.
+    - `kinds`: the kinds of column on which the search tries the aggregate.
+    - `takes`: the type of the argument, or None if there is no argument.
+    - `empty`: the value for a window with no records.
+    - `missing`: a phrase that says why the value can be null even though the log covers the window.
+    - `grows`: how the value over all history moves as the log gets longer. It "piles up" like a count, or "ratchets" in
+      one direction like a maximum. The drift and coverage checks allow for this movement.
+    - `records_power`: if every record is logged twice, the value is multiplied by 2 to this power. It is 1 for a count,
+      0 for a mean, and NaN if the value changes greatly in some other way.
+    - `monotone`: True if raising the argument in a record never lowers the value.
+    - `needs_state`: True if the argument must be a state that lasts until the next record, such as a subscription plan.
     """
 
     name: str

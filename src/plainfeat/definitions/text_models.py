@@ -7,8 +7,8 @@ from typing import Self
 from plainfeat.errors import PlainfeatError
 
 DEFAULT_TEXT_MODEL = "Xenova/all-MiniLM-L6-v2@751bff37182d3f1213fa05d7196b954e230abad9"
-# The revision of a model in a local folder starts with this prefix. The prefix tells a folder from a Hugging Face Hub
-# name, so that the name of a missing folder is never looked up on the Hub.
+# The revision of a model in a local folder starts with this prefix. It marks the model's name as a folder, so if the
+# folder is missing, the name is never looked up on the Hugging Face Hub.
 FOLDER_MARK = "sha256-"
 _PINNED = re.compile(rf"(.+)@([0-9a-f]{{40}}|{FOLDER_MARK}[0-9a-f]{{16}})", re.DOTALL)
 

@@ -83,7 +83,7 @@ class Batch:
     def histories(self, spec: TableSpec, in_hindsight: bool) -> Histories:
         """Return the records of the table `spec`, grouped by key.
 
-        If `in_hindsight` is True, as for a target, data that became available after the prediction time is not hidden.
+        With `in_hindsight`, as for a target, data that became available after the prediction time can be read too.
         """
         if (found := self._histories.get((spec, in_hindsight))) is None:
             standpoint, at, observed_from = self._times_for(spec)
@@ -138,8 +138,8 @@ class Batch:
     def _unit_for(self, spec: TableSpec, times: pl.Series, own: tuple[Values, ...]) -> Unit:
         """Choose microseconds or nanoseconds as the unit for comparing a table's `times` with `own`.
 
-        `own` holds the time columns of the prediction rows. Microseconds are preferred for these columns, unless that
-        would round their values, because nanosecond timestamps cover only the years 1677 to 2262.
+        `own` holds the time columns of the prediction rows. Nanosecond timestamps cover only the years 1677 to 2262. So
+        `own` is treated as microseconds, unless its values would lose precision.
         """
         unit = Clock.fitting(times, *filter(needs_nanoseconds, own)).unit
         if unit == "us" or fits_nanoseconds(own[0]):

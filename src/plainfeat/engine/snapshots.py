@@ -83,8 +83,8 @@ def snapshot_times(
     With a period, such as every="month", each time is the start of a period. With a duration, such as every="14d", the
     times are counted from `start`.
 
-    If `start` is None, they are counted from the beginning of the log's first day, week, month or year, depending on
-    the duration's unit. Also, a time is then kept only if the log fully covers every window in `where`.
+    If `start` is None, counting begins at the start of the log's first day, week, month or year, to match the
+    duration's unit. Without `start`, a time is kept only if the log fully covers every window in `where`.
     """
     standpoint, step = database.own_standpoint(spec), spelled(every)
     if spec.time_unit:

@@ -38,8 +38,8 @@ class Gap:
     """A period in which a log has no records, such as an outage. All times are in microseconds.
 
     - `is_final`: whether the log ends with this gap.
-    - `reach`: the longest time window that generated features may use. A row less than `reach` after the gap was
-      skipped, because its windows could overlap the gap.
+    - `reach`: the longest time window that generated features may use. Prediction rows less than `reach` after the gap
+      are skipped, because their windows could include part of the gap.
     """
 
     start: int

@@ -29,7 +29,7 @@ from plainfeat.models.question import Population, Question, future_parts
 
 @dataclass(frozen=True)
 class DataReading:
-    """The prepared data: the labelled rows, and the table declarations that features must use to avoid leakage."""
+    """The prepared data: the labelled rows, and a schema that says when records become available."""
 
     problem: Problem
     schema: Schema
@@ -42,8 +42,8 @@ class DataReading:
     def with_waits(self, feature: Node) -> Node:
         """Return a user's feature with the same protection against leakage that generated features have.
 
-        A record that summarises a period, such as a monthly total, is hidden until the period ends. A past label is
-        hidden until it was known.
+        A record that summarises a period, such as a monthly total, is used only after the period ends. A past label is
+        used only after it became known.
         """
 
         def waiting(node: Node) -> Node:
@@ -65,7 +65,8 @@ def read(inputs: UserInputs) -> DataReading:
     problem = without_gaps(problem, continuous, inputs.features, is_searched=inputs.is_searched)
     problem = with_dependence(problem, inputs.test)
 
-    # Hide a record that summarises a period until the period ends, and hide a past label until it is final.
+    # A record that summarises a period, such as monthly sales, may be used only after the period ends. A past label may
+    # be used only once it is final.
     periodic = (with_periods(spec, problem, only_if_needed=not inputs.is_searched) for spec in schema.tables)
     tables = [labels.settled(spec, problem.question) for spec in periodic]
     skipped = {*inputs.excluded, inputs.test} if isinstance(inputs.test, str) else set(inputs.excluded)
@@ -94,8 +95,8 @@ def _label_rows(inputs: UserInputs, schema: Schema) -> tuple[Problem, Schema, La
     schema = replace(schema, time=closing.time)
     labels = LabelHistory(database, schema, sources, closing.column)
     delay = inputs.label_delay or labels.declared_delay(schema.tables)
-    # A column's `known` setting hides each value until it is available. On a target column, that would hide the label
-    # at the prediction time, so the setting is removed. For a target, `known` only says when the label becomes final.
+    # A column's `known` setting makes each value null until it is available. Every label would then be null at its
+    # prediction time, so remove the setting from target columns. There, `known` only says when the label is final.
     columns = {name: replace(facts, known=None) if name in sources else facts for name, facts in schema.columns.items()}
     if isinstance(target, Col) and target.declared == UNDECLARED:
         target = Col(target.name, columns.get(target.name, UNDECLARED))
@@ -163,8 +164,8 @@ def _refuse_a_known_target(target: Node) -> None:
 def _possible_plan_notes(problem: Problem, logs: Sequence[TableSpec]) -> Iterator[str]:
     """Yield a note for each log that may hold planned events, although it is not declared as scheduled.
 
-    For example, the forecast is made 7 days ahead, and a log of promotions continues at least 7 days after the last
-    outcome. Only the user can tell whether the promotions were really known in advance.
+    Such a log continues after the last outcome, for at least the forecast's lead time. For example, a log of promotions
+    runs a week past the last sale. Only the user can tell whether the promotions were known in advance.
     """
     if (lead := problem.question.lead) is None:
         return

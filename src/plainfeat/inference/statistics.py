@@ -21,7 +21,7 @@ def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
 
 
 def is_in_bulk(days: Floats) -> Flags:
-    """Return one flag for each time, which is False for an outlying date, such as a typo or a placeholder.
+    """Return one flag for each time. The flag is False for an outlying date, such as a typo or a placeholder.
 
     The same rule (`bulk_of`) finds the first and last day of a log.
     """

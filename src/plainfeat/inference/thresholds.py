@@ -7,6 +7,6 @@ MAJORITY, SIZEABLE_SHARE = 0.5, 0.2
 LARGE_DROP, MODERATE_DROP = 0.5, 0.75
 # Two columns with a correlation above this are treated as holding the same information.
 NEAR_PERFECT_CORRELATION = 0.97
-# A column with at most `FEW_VALUES` distinct values is treated as a short list, such as grades or statuses. One with
-# more than `MOST_CATEGORIES` is not treated as categorical.
+# A column with at most `FEW_VALUES` distinct values is treated as a small set of options, such as grades or statuses. A
+# column with more than `MOST_CATEGORIES` distinct values is not treated as categorical.
 FEW_VALUES, MOST_CATEGORIES = 12, 40

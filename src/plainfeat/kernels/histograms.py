@@ -63,11 +63,12 @@ def screen(codes: Codes, means: Numbers, is_category: NDArray[np.bool_], rows: S
     """Fit each candidate feature alone to the residuals, and add the reduction in loss to `gains`.
 
     The reduction is in units of the residuals' variance. `rows` has three columns:
+
     - the row's weight, which is 1 on average;
     - its weighted, standardised residual;
     - the current model's weighted linear predictor, centred and scaled to unit length.
 
-    A candidate may be correlated with the current model. The third column is used to remove that shared part.
+    The third column is used to remove the part of a candidate that is correlated with the current model's predictions.
     """
     pair, positions = np.empty((2, CODES, 4), np.float32), np.empty(CODES)
     groups = np.empty((_GROUPS + 1, 2), np.float32)

@@ -87,8 +87,9 @@ def _schedule(
 ) -> tuple[Places, Places, bool]:
     """Fill in `enters` and `leaves`: the queries at which each record starts and stops being available.
 
-    A query is one entity at one prediction time. The two returned arrays hold the record and the query of each late
-    arrival or replacement. The returned flag is True if a late or replaced record affects any query.
+    A query is one entity at one prediction time. Return two arrays, with one item each time that a record arrives late
+    or is replaced: the record, and the query at which that happens. Also return whether any query is affected by a late
+    or replaced record.
     """
     records, queries = np.empty(2 * (stop - start), np.int32), np.empty(2 * (stop - start), np.int32)
     count, is_any_late = 0, False

@@ -78,7 +78,8 @@ def _find_directly(values: Integers, lowest: int, slots: Places, codes: Places) 
 def _number_by_hash(values: Integers, codes: Places, firsts: Places) -> tuple[Integers, int]:
     """Build a hash table with open addressing, and return it with the number of distinct values.
 
-    A slot holds a value and its code plus one, side by side, so that a probe reads one cache line.
+    Each slot holds two numbers: a value, and its code + 1 (0 marks an empty slot). They are stored side by side, so
+    that checking a slot reads only one cache line.
     """
     table, count = np.zeros((1 << 10, 2), np.int64), 0
     for i in range(len(values)):

@@ -62,8 +62,9 @@ def _slide(
 ) -> None:
     """Aggregate the records in each of the windows `first:end`, by the two-stack sliding-window method.
 
-    Overlapping windows are split at a shared record, the pivot, into a head and a tail. One backward pass aggregates
-    all the heads, and one forward pass aggregates all the tails. Each window's head and tail are then merged.
+    Overlapping windows are all cut at one record that they share, the pivot. This splits each window into a head and a
+    tail. One backward pass aggregates all the heads, and one forward pass aggregates all the tails. Each window's head
+    and tail are then merged.
     """
     heads = [empty]
     while first < end:

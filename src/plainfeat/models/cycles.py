@@ -17,9 +17,10 @@ class OffCycle:
     """The weekdays, days of the month or hours on which a model predicts badly.
 
     For example, a model that was trained only on Mondays may fail on Saturdays.
+
     - `fitted`: the weekday, day or hour of the training rows.
-    - `failing`: the ones on which the model predicts badly.
-    - `usual`, `worst`: the model's R² on the `fitted` one, and its lowest R² on any other.
+    - `failing`: the weekdays, days or hours on which the model predicts badly.
+    - `usual`, `worst`: the model's R² on the `fitted` day or hour, and its lowest R² on any other.
     """
 
     cycle: Cycle

@@ -23,8 +23,8 @@ _COVERAGES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 # The holdout rows are binned by their prediction, and intervals are calibrated in each bin. A bin has roughly this many
 # rows or more, so its actual coverage is within about 0.04 of the requested coverage.
 _BAND_ROWS = 250
-# A small group of unusually low predictions may get its own calibration bin. An example is a shop's predicted sales on
-# the days when it is closed. The first prediction above the group must be more than this many times the group's median.
+# A small group of unusually low predictions, such as a shop's sales on the days when it is closed, may get its own
+# calibration bin. To qualify, the next higher prediction must be more than this many times the group's median.
 _FAR_FACTOR = 3
 
 

@@ -49,8 +49,8 @@ class Scale(StrEnum):
             return np.asarray(((outcomes - scores) ** 2).sum(axis=1))
         expected = self.expected(scores)
         if self is Scale.MULTIPLIES:
-            # `best` is the outcome, kept above 0 to avoid log(0). This does not change the fit, because the terms with
-            # `best` do not depend on `scores`.
+            # `best` is the outcome, raised just above 0 to avoid log(0). Raising it does not change the fit, because
+            # the terms with `best` do not depend on `scores`.
             best = np.maximum(outcomes, 1e-300)
             return np.asarray(2 * (expected - outcomes * scores + best * np.log(best) - best).sum(axis=1))
         chance = (outcomes * expected).sum(axis=1)

@@ -61,7 +61,7 @@ def is_positive_good(model: AdditiveModel, good: Level | None) -> bool:
 class Range(NamedTuple):
     """The range `low <= value < high` of one scorecard row. None means no limit.
 
-    The row's points per unit are multiplied by `value - origin`.
+    If the scorecard row has a slope (points per unit), that slope is multiplied by `value - origin`.
     """
 
     low: float | None
@@ -109,7 +109,7 @@ def line_count(term: Term) -> int:
 def average_points(term: Term, scaling: Scaling) -> float:
     """Return a feature's mean scorecard points over the training rows.
 
-    Reason codes compare a row's points with this mean, because the maximum may be a rare extreme.
+    Reason codes compare a row's points with this mean. The feature's highest points could be a rare extreme.
     """
     return float(term.average_effects[0]) * scaling.per_score
 

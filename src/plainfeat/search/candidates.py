@@ -53,7 +53,7 @@ class Interaction:
     """Marks a candidate feature as an interaction, in which one column's effect depends on a second column.
 
     - `tries`: the number of alternatives that were compared. It is used to correct for multiple testing.
-    - `multipliers`: set only if each group of rows has the same curve times its own factor. It holds those factors, in
+    - `multipliers`: each group's factor, if every group's curve is one shared curve times a factor. The groups are in
       the order of `Candidate.order`.
     """
 
@@ -125,7 +125,8 @@ class Candidate:
     def is_ad_hoc(self) -> bool:
         """Whether the candidate has no familiar meaning: it is an interaction, or a formula found in the data.
 
-        Such a candidate must remove a set fraction of the model's remaining loss, so it is usually harder to select.
+        To be selected, such a candidate must remove a fraction of the model's remaining loss. That is usually a
+        stricter test than other candidates face.
         """
         return self.is_law or self.interaction is not None
 

@@ -72,9 +72,9 @@ def to_be_learned(recipe: Recipe, cost: float, parts: tuple[Candidate, ...] = ()
 def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | None:
     """Return the recipe for relearning a supplied feature's lookup tables, or None if it has no learned tables.
 
-    A saved target encoding holds averages of its training labels. It must be relearned, or it would leak those labels.
-    `is_learned` is true if the model file marks the feature as learned. If it is false, the feature's description and
-    values are used to decide whether it was learned.
+    A saved target encoding holds averages of its training labels, so it would leak those labels if it were reused.
+    `is_learned` says whether the model file marks the feature as learned. For an unmarked feature, this is inferred
+    from the feature's description and values.
     """
     node = _learned_part(node)
     if not (isinstance(node, Described) and (words := node.sentence)):
@@ -98,10 +98,10 @@ def recipe_in(node: Node, problem: Problem, *, is_learned: bool) -> Recipe | Non
 
 
 def _outputs_estimated_by(node: Node, problem: Problem) -> list[int]:
-    """Return the indices of the outcome columns for which a lookup feature seems to be a target encoding.
+    """Return the indices of the outcome columns that the feature `node` seems to be a target encoding of.
 
-    A target encoding has unrounded values, and their mean is near the outcome's mean. Subtracting them from the outcome
-    lowers its variance. A hand-written table, or an encoding of another target, fails these tests.
+    A target encoding passes three tests. Its values are unrounded, its mean is near the outcome's mean, and the outcome
+    minus the encoding varies less than the outcome does. A hand-written table, or an encoding of another target, fails.
     """
     values = as_numbers(problem.batch().values([node])[0])
     outcomes, values = problem.outcomes[~np.isnan(values)], values[~np.isnan(values)]
@@ -238,8 +238,8 @@ class Learner:
         Each group's mean is shrunk towards its parent group's estimate. For example, a street is shrunk towards its
         city. Return every row's encoded value, and each grouping's estimates by group code.
         """
-        # All folds use the same overall mean. A rare group is encoded with about that mean, so a separate mean for each
-        # fold would reveal the row's fold.
+        # All folds use the same overall mean. A rare group's encoding is close to the overall mean. If each fold had
+        # its own mean, that encoding would reveal the row's fold.
         estimate, levels, weights = np.full(len(training), outcomes.overall), [], outcomes.weights * training
         for group in reversed(chain):
             codes, labels = self._codes(group)
@@ -248,8 +248,8 @@ class Learner:
                 np.bincount(codes, each, len(labels) + 1).astype(np.float64, copy=False)
                 for each in (training, weights, weights * residuals, weights * residuals**2, weights * estimate)
             )
-            # A group needs `FEWEST_ROWS` training rows. For data without dates, two are enough, because `_codes` has
-            # already pooled the groups that are rare in the data as a whole.
+            # A group needs `FEWEST_ROWS` training rows. For data without dates, two are enough: `_codes` has already
+            # required `FEWEST_ROWS` rows for each group, counted over all the folds.
             is_kept = rows >= (2 if self._problem.at is None else FEWEST_ROWS)
             is_kept[[0, -1]] = False
             values = np.full(len(rows), np.nan)

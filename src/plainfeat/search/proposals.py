@@ -67,8 +67,8 @@ class UsersCandidates(Proposer):
         return [self.candidate(name, node) for name, node in offered.items() if name not in refused]
 
     def direction(self, candidate: Candidate) -> int:
-        # A target encoding estimates the target, so its effect may only rise. A falling effect would be an artefact of
-        # cross-fitting: a fold with high labels is encoded from the other folds, whose labels are lower.
+        # A target encoding estimates the target, so its effect must rise with its value. A falling effect would be an
+        # artefact of cross-fitting: a fold with high labels gets low encodings, because they come from the other folds.
         return 1 if candidate.is_target_encoding else self._steering.direction(candidate.node, candidate.name)
 
     def profiles(self) -> list[Profile]:

@@ -24,8 +24,8 @@ class Settings:
     most_groups: int = 4
     most_words: int = 30
 
-    # The complexity penalty for a raw column. It is a share of the loss that the model explains, or of the loss that
-    # remains, whichever is smaller.
+    # The complexity penalty for a raw column is this number times a loss. That loss is either the part that the model
+    # explains or the part that remains, whichever is smaller.
     column_charge: float = 0.001
     # Each extra unit of reading cost (how hard a feature is to read) multiplies the complexity penalty by
     # `charge_growth`. The penalty is capped at `most_charge`, a share of the loss.
@@ -35,8 +35,8 @@ class Settings:
     # penalties would vanish and trivial features would be kept. To prevent that, the remaining loss is counted as at
     # least this share of the explained loss.
     least_stake: float = 0.15
-    # The penalty (a, b) for a curved effect. A curve replaces a straight line only if its loss is lower by at least a *
-    # noise variance + b * gain. The gain is the fall in loss from adding the curved effect to the model.
+    # (units, share): a curve replaces a straight line only if its loss is lower by at least this penalty: `units *
+    # noise variance + share * gain`. The gain is the fall in loss from adding the curve to the model.
     bend_charge: tuple[float, float] = (2.0, 0.005)
     # A feature made from the target's past values, such as last month's sales, may grow beyond its training range. Only
     # a straight-line effect extrapolates. So a line replaces a curve if the line lowers the loss by at least this share
@@ -48,9 +48,9 @@ class Settings:
     # The significance level for the first feature. The level rises with each feature that is kept, because once some
     # real effects are found, more are likely to exist.
     false_alarm: float = 0.003
-    # The multiple-comparison correction counts every candidate whose reading cost (how hard it is to read) is at most a
-    # limit. For a tested candidate that costs up to `column_cost`, the limit is that candidate's own cost. For a more
-    # complex candidate, the limit is its own cost plus `rival_cost`.
+    # A candidate's multiple-comparison correction counts all the candidates that are no harder to read than it is. If
+    # its reading cost is above `column_cost`, as for most generated features, slightly harder candidates are counted
+    # too: those that cost up to `rival_cost` more.
     column_cost: float = 1.15
     rival_cost: float = 1.0
     # The significance level for a joint test of all unused raw columns, once the model has at least one feature.
@@ -60,8 +60,8 @@ class Settings:
     weak_rows: float = 30.0
     # If the unused raw columns are jointly significant, each one needs only this cross-validated z-score to be added.
     weak_z: float = 0.5
-    # A column that needs only `weak_z` must also lower the loss by this share of the loss that the model already
-    # explains. This stops an irrelevant column from being added to a model that already fits exactly.
+    # A raw column that is added under the lenient `weak_z` test must also improve the loss by this share of what the
+    # model's features have gained so far. This keeps irrelevant columns out of a model that already fits exactly.
     weak_share: float = 0.003
     # Backward elimination starts from the kept features plus up to `most_raw_columns` unused raw columns. The features
     # that survive replace the current selection only if they lower the loss by at least the share `plain_margin`.
@@ -86,8 +86,8 @@ class Settings:
     same_groups_overlap: float = 0.85
     # A readable combination, such as a / b, can replace a and b if it achieves this share of their joint fall in loss.
     as_good_as_parts: float = 0.9
-    # A combination such as a / b can also replace a and b if each part is weak by itself. The combination's fall in
-    # loss must then be more than this many times that of the better part.
+    # A combination such as a / b can also replace a and b if it is far better than either alone. Its fall in loss must
+    # be more than this many times the fall from the better of a and b.
     beyond_each_part: float = 2.0
 
     # A simpler candidate is chosen instead of the best candidate if their correlation is above `tie_overlap`, and its
@@ -100,8 +100,8 @@ class Settings:
     most_tie_loss: float = 0.02
 
     # Multiplicative effects and a drifting baseline are harder to explain, so they must lower the validation error by
-    # these shares. Multiplicative effects need a larger share if the data has times. The reason is that a feature may
-    # drift over time, and multiplying the effects enlarges the resulting error.
+    # these shares. Multiplicative effects need a larger share if the data has times: a feature that drifts over time
+    # causes a larger error when the effects are multiplied.
     approach_margin: float = 0.003
     multiplying_margin_over_time: float = 0.05
     drift_margin: float = 0.001
@@ -113,7 +113,8 @@ class Settings:
     # the loss. Two features count as duplicates if their correlation is above `tree_overlap`.
     tree_charge: float = 0.0002
     tree_overlap: float = 0.985
-    # A feature importance is treated as noise if it is below this number times the mean loss per row.
+    # A feature importance is treated as noise if it is below this number times the mean loss, divided by the number of
+    # rows.
     tree_noise: float = 4.0
     # Trees with the generated features must beat trees with only the raw columns by this many standard errors.
     tree_errors: float = 1.0
@@ -130,8 +131,8 @@ class Settings:
     leaders: int = 2
     finalists: int = 8
     pairs: int = 6
-    # A ranked list holds at most `most_per_subject` candidates that differ only in their time window. A search starts
-    # with at most `most_seeds` candidates, plus one for each raw column.
+    # When the best candidates are shortlisted, at most `most_per_subject` may be the same measure over different time
+    # windows. A search starts with at most `most_seeds` candidates, plus one for each raw column.
     most_per_subject: int = 3
     most_seeds: int = 900
 

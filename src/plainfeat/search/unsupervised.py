@@ -48,7 +48,7 @@ _WINDOWS, _STEPS = (4, 6, 9, 14, 22), 3
 # For the multiple-comparison correction: the search for a dip in one column's histogram is equivalent to this many
 # independent tests. The number was measured on uniform random data.
 _TRIES_AT_A_VALLEY = 200
-# A dip in a histogram counts only if its height is at most this share of the lower peak beside it.
+# A dip between two peaks of a histogram counts only if its height is at most this share of the lower peak's height.
 _SHALLOWEST = 0.8
 # A dip in a histogram with a z-score below this is not even weak evidence of separate peaks.
 _FAINTEST = 2.5
@@ -57,7 +57,8 @@ _FAINTEST = 2.5
 _TAIL = 0.005
 # Dependence tests cut each column into at most `_MOST_BANDS` quantile bins, and run in batches of `_COLUMNS_AT_ONCE`.
 _MOST_BANDS, _COLUMNS_AT_ONCE = 6, 64
-# Two tight clusters of columns stay separate if (distance between them) / (distance within each) is above this.
+# Two clusters of columns are not merged if they are this many times as far from each other as the columns within each
+# cluster are.
 _APART = 3.0
 # One feature is chosen to represent each group of similar features. To favour readable ones, each feature's score is
 # lowered by this number times its reading cost (how hard it is to read).
@@ -221,7 +222,7 @@ def _signs_of(candidates: list[Candidate], learner: Learner) -> list[Signs]:
 
 
 def _overlapping_groups(tested: Sequence[Signs]) -> list[Overlapping]:
-    """Cluster the candidates that show any sign of structure, and choose each group's representative."""
+    """Cluster the candidates that show any structure, such as two peaks. Pick one to represent each cluster."""
     links = _dependences([signs.member for signs in tested])
     # Ignore dependence between aggregates of the same table, because it appears even if the records are random. For
     # example, a customer with more visits also tends to have a more recent last visit.
@@ -252,8 +253,8 @@ def _source(node: Node) -> str:
 def _clusters(distances: Floats, is_column: np.ndarray) -> list[list[int]]:
     """Cluster the features by average linkage, and return the indices of the features in each cluster.
 
-    Two clusters of columns are not merged if the columns within each cluster are far closer together than the two
-    clusters are. Each cluster may then be worth a feature of its own.
+    Two tight clusters of raw columns are kept separate if the distance between them is far larger than the distances
+    within each. Each cluster may then be worth a feature of its own.
     """
     from scipy.cluster.hierarchy import linkage
 
@@ -331,8 +332,8 @@ def _plain_candidates(proposals: UsersCandidates) -> list[Candidate]:
 
 def _is_a_measurement(candidate: Candidate) -> bool:
     if isinstance(node := candidate.node, Aggregate):
-        # Totals over all history are left out. They mostly measure how long an entity has existed, and they have no
-        # earlier time window to be compared with.
+        # Totals over all history are left out. They mostly measure how long an entity has existed. Also, their
+        # stability over time can't be tested, because that test needs a previous window.
         is_a_state = node.function == "latest" and (candidate.is_category or node.table.role == "versions")
         is_timely = isinstance(node.window, SteppedWindow) or is_a_state or node.function == "time_since_latest"
         is_plain = candidate.cost < 2 * costs.COLUMN and not isinstance(node.window, SamePeriod)
@@ -351,18 +352,18 @@ def _independent_rows(problem: Problem, rows: Indices, seed: int) -> Indices:
 def _worth_keeping(groups: list[Overlapping]) -> list[Overlapping]:
     """Return the groups of correlated features that are worth keeping.
 
-    If no group's representative feature is multimodal, all groups are kept. Otherwise a group is kept only if it shows
-    structure (`strength`), or if one of its features has a dip in its histogram. Correlation within a group is then not
-    enough.
+    If no group's representative feature is multimodal, all groups are kept. Otherwise a group is kept only if any of
+    its features has a dip in its histogram, or if its representative shows structure: it persists over time, or it
+    depends on a feature outside the group.
     """
     has_peaks = any(group.members[0].valley for group in groups)
     return [g for g in groups if g.strength or not has_peaks or any(signs.hints_at_peaks for signs in g.members)]
 
 
 def _choose(groups: list[Overlapping], included: list[Binned], most: int) -> list[Overlapping]:
-    """Choose up to `most` groups greedily, the strongest first.
+    """Choose up to `most` groups greedily, starting with the group that shows the clearest structure.
 
-    A group's strength is reduced by its correlation with the `included` features and with the groups already chosen.
+    A group scores less if it is correlated with an `included` feature or with a group that is already chosen.
     """
     overlaps = {group: max((overlap(group.leader, own) for own in included), default=0.0) for group in groups}
     overlaps = {group: share for group, share in overlaps.items() if share <= 1 - GROUP_DISTANCE}

@@ -42,8 +42,9 @@ class Redeclarations(Printer):
     Each definition is printed as code with the new settings, and then parsed again. Parsing passes the new settings on
     to child tables.
 
-    A setting that the new declaration omits keeps its old value, so inferred links and masks are not lost. The
-    exception is `observed_until`: if the new declaration omits it, the old value is removed.
+    A setting that the new declaration omits keeps its old value. This preserves what was inferred, such as links
+    between tables and the times at which values become known. The exception is `observed_until`: if the new declaration
+    omits it, the old value is removed.
     """
 
     given: Mapping[str, TableSpec] = field(default_factory=dict)
@@ -215,8 +216,8 @@ class AskedAgain:
         declared = [table.spec for table in arguments.declarations(options.schema)]
         specs = [rewrite_table(spec, without_missing_links) for spec in declared]
         specs = [spec for spec in specs if _names_in([spec]) <= given]
-        # A child table is left out if its parent table was not supplied. Otherwise the child table's declaration would
-        # be inferred again without the parent, and could lose a rule that prevents leakage.
+        # A child table, such as order items, is left out if its parent table (orders) was not supplied. Otherwise its
+        # settings would be inferred afresh, and it could lose a setting that prevents leakage.
         lost = _names_in(declared) - _names_in(specs) - named if infers else set()
         # Reuse the original fit's formats: a few dates such as 02/05 cannot show whether the day comes first.
         readings = self.model.features.readings

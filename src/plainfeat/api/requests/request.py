@@ -308,7 +308,7 @@ def checked_features(
 ) -> dict[str, Node]:
     """Validate the user's features, and give them the same reporting delays as generated features have.
 
-    A reporting delay hides a value until the time at which it would have been known.
+    With a reporting delay, a value is read as null until the time at which it would have been known.
 
     A feature must not read the target or future records. If `may_look_ahead` is true, a feature that reads future
     records is returned unchanged, and the search drops it later.

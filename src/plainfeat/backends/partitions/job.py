@@ -80,7 +80,8 @@ class LogTask:
 class Job:
     """One partitioned computation of features, which can run on local disk or on Spark.
 
-    Its three steps are `row_pieces` (split into hash buckets), `aggregate` (per bucket) and `finish` (per chunk).
+    It has three steps. `row_pieces` splits the rows into buckets by a hash of their key. `aggregate` computes the
+    aggregates for one bucket. `finish` computes the results for one chunk of prediction rows.
     """
 
     rows: Survey

@@ -43,8 +43,8 @@ def refuse_mismatched_keys(one: StoredTable, name: str, other: StoredTable, othe
     kinds = [table.type_of(part, UNDECLARED, Type.UNKNOWN) for table, part in sides]
     declares_time = any(table.spec and table.spec.column(part).kind in TIME_KINDS for table, part in sides)
     tests = {}
-    # The check that only one key is text is skipped in two cases. If both keys were text in training, the query casts
-    # both to text. And PostgreSQL (`is_strict`) already refuses to compare text with another type.
+    # Normally the query fails if one key is text and the other is not. Two cases need no such check. If both keys were
+    # text in training, the query casts both to text. And PostgreSQL (`is_strict`) raises its own error.
     if kinds != [Type.TEXT, Type.TEXT] and not dialect.is_strict:
         tests[dialect.is_text] = "holds text"
     if kinds == [Type.UNKNOWN, Type.UNKNOWN] and not declares_time:
@@ -130,8 +130,8 @@ def refuse_shadowing_column(table: StoredTable, name: str, lookup: str) -> None:
 def refuse_link_by_time(table: StoredTable, name: str) -> None:
     """Make the query fail if the foreign key column `name` holds times but was not declared as a time.
 
-    A time after the prediction time would leak the future, and so would the values looked up with it. The query
-    replaces such times with null only if the column is declared as a time.
+    A key that is later than the prediction time would leak the future, and so would the values joined by that key. The
+    query replaces future times with null, but only in columns that are declared as times.
     """
     table.query.refuse_if(
         table.dialect.sql(table.dialect.is_time, x=table.typed_null(name)),

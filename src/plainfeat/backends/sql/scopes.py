@@ -221,9 +221,8 @@ class SqlScope:
             return True
         if self.spec is not None and self.spec.time is not None:
             return self.has_ended(self.spec.wait_for(declared), self.at)
-        # This table has no time column, so its values count as recorded at the prediction time. A value with a delay,
-        # such as `known="30d"`, is therefore always still unknown. A value can be known only if `known` names a column
-        # of times.
+        # This table has no time column, so its values count as recorded at the prediction time. A delay such as
+        # `known="30d"` starts then, so it has never passed. Only a `known` that names a time column can be satisfied.
         return False if declared.known_column is None else self.has_ended(Wait(declared.known_column), self.at)
 
     def _is_not_future(self, name: str, value: Value, declared: Column) -> Condition:

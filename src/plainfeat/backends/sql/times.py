@@ -217,8 +217,8 @@ def known_after_delay(start: KnownAfter, delay: Duration, clock: WallClock) -> K
 def known_after_period(start: Value, period: Duration, delay: Duration | None, clock: WallClock) -> KnownAfter:
     """Return the moment when a value for a whole period, such as a monthly total, becomes known.
 
-    That is `start` + `period` + `delay`. One microsecond is subtracted, so that a prediction at exactly that moment can
-    use the value.
+    That is `start` + `period` + `delay`, minus one microsecond. A prediction uses only values known strictly before it,
+    so the microsecond lets a prediction at `start` + `period` + `delay` use the value.
     """
     r, hint = clock.r, f"end_of_{period}"
     end = clock.shift(r.name(instant_of(start, clock), "period_start"), period, 1, hint)
@@ -231,7 +231,7 @@ def from_numbers(r: Relation, column: Sql, format: str, zone: str | None, *, is_
     """Return SQL that converts a column of numbers, such as 20240131, to dates or timestamps.
 
     A column that already holds dates or timestamps is accepted too. A month such as 202401 becomes its last day, or its
-    first day if `is_start` is true. The result uses no intermediate columns, because it is also used inside subqueries.
+    first day if `is_start` is true. The SQL is one self-contained expression, so that it also works inside a subquery.
     """
     dialect, stored = r.dialect, Value(column, Type.UNKNOWN)
     is_time = has_type(r, stored, "is_time")

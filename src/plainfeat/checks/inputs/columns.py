@@ -32,9 +32,9 @@ from plainfeat.kernels.arrays import Flags, Integers
 from plainfeat.models.bases import FEWEST_ROWS, MOST_LEVELS, as_numbers, common_levels
 from plainfeat.thresholds import ALL_BUT_STRAYS, FEWEST_CASES, MOST_NAMED, NOTABLE_SHARE, SMALL_SHARE, STRAY_SHARE
 
-# Used to decide whether a label has been absent for too long to be chance. A gap is measured by how many times the
-# label was expected in it. The gap counts as real only if it exceeds the longest gap that chance would give by at least
-# this many expected occurrences.
+# A label can be absent from a run of records by chance. A run's length is measured in expected occurrences: 1,000
+# records count as 10 for a label with a share of 1%. An absence is real only if its length exceeds the longest chance
+# absence by at least this much.
 _PAUSE_COUNT = 8
 
 
@@ -76,7 +76,10 @@ class Occurrence:
         return cls(rounded(float(has.mean())), 0 if days is None else _longest_pause(has, days), is_segment)
 
     def stop(self, has: Flags, days: Integers | None) -> Stop | None:
-        """Return a `Stop` if the value that `has` marks has stopped appearing. `days` must be sorted."""
+        """Return a `Stop` if the value has stopped appearing. `has` is true for the records with that value.
+
+        `days` holds each record's day, and must be sorted.
+        """
         if (expected := self.share * len(has)) < FEWEST_CASES:
             return None
         if np.count_nonzero(has) <= STRAY_SHARE / 2 * expected:
@@ -85,9 +88,9 @@ class Occurrence:
         # Nearly every call ends here, because the latest records have the value.
         if days is None or has[-int(FEWEST_CASES / self.share) :].sum() > 2:
             return None
-        # A few stray records may still have the value after it has stopped, so its last appearance does not show the
-        # day of the stop. Instead, give every day a score: a small fraction of the appearances expected from that day
-        # on, minus the actual appearances. The score is highest on the day of the stop.
+        # A few stray records may still have the value after it has stopped, so its last appearance is not the day of
+        # the stop. Instead, score each day on the records from that day on: a small fraction of the expected
+        # appearances, minus the actual ones. The day of the stop scores highest.
         starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
         shortage = np.cumsum((3 * SMALL_SHARE * self.share - has)[::-1])[::-1]
         start = int(starts[shortage[starts].argmax()])
@@ -111,9 +114,9 @@ def is_of_some_entities(has: Flags, entities: Integers) -> bool:
 
 
 def _longest_pause(has: Flags, days: Integers) -> int:
-    """Return the most days in a row without the value that `has` marks. `days` must be sorted.
+    """Return the length in days of the longest run of rows in which `has` is False. `days` must be sorted.
 
-    Gaps that are short enough to happen by chance are ignored.
+    Runs that are short enough to happen by chance are ignored.
     """
     marks = np.concatenate([[-1], np.flatnonzero(has), [len(has)]])
     is_plain = (np.diff(marks) - 1) * has.mean() >= _PAUSE_COUNT + np.log(len(marks))
@@ -241,8 +244,8 @@ class ColumnCheck:
             return is_segment is False or (is_segment is None and part != slice(None))
 
         # A constant column is not reported as a change of unit, because the batch may hold only one group, such as one
-        # store. An exposure column (such as years insured) is exempt only if all its values are 1. Users set the
-        # exposure to 1 to predict rates.
+        # store. But a constant exposure (such as years insured) is still checked, unless it is 1. Users set it to 1 to
+        # predict rates.
         may_be_constant = "exposure" not in column.uses or bool((numbers[part] == 1).all())
         words, day, stretch = usual.new_unit(numbers[part], is_whole_source, may_be_constant), None, None
         if words is None or not self._has_crowd(has[part]):
@@ -293,7 +296,8 @@ class ColumnCheck:
 
     def _is_lost(self, value: str, usual: Occurrence, stop: Stop) -> bool:
         """Return whether to report that the label `value` vanished from an event log, with no label replacing it."""
-        # A label is needed only if a feature's filter selects it. Users may leave the other records out of their data.
+        # A category is needed only if a feature's filter keeps it, as `status == "paid"` keeps "paid". Users may leave
+        # records of any other category out of their data.
         is_needed = value in self.read.column.sought and not self.read.is_filled_later
         if not is_needed or self.days_read is None or self._days is None:
             return False
@@ -308,7 +312,7 @@ class ColumnCheck:
             return
         is_unknown = self._is_unknown(usual)
         share = is_unknown.sum() / self._text.count()
-        # New ids are normal, so an id column is reported only if nearly all its values are unknown.
+        # New ids are normal, so an id column is reported only if nearly all its values were not seen in training.
         if share <= (ALL_BUT_STRAYS if uses <= {"id", "compared"} else 0.5):
             return
         if not self._is_one_newcomer(is_unknown, usual) and self._has_crowd(is_unknown):

@@ -26,11 +26,11 @@ from plainfeat.kernels.arrays import Integers, sorted_unique
 from plainfeat.models.bases import FEWEST_ROWS, Floats, as_numbers
 from plainfeat.thresholds import NOTABLE_SHARE, STRAY_SHARE
 
-# A log may end this long before the features need it to, as it does after a long weekend. The missing days must also be
-# at most half of each feature's time window.
+# A log's last record may be this much earlier than the features need, for example after a long weekend. The missing
+# days must also be at most half of each feature's time window.
 _LONG_WEEKEND = 4.5 * DAY_SECONDS
-# This sets how long a gap in an event log may be, for a feature that reads an entity's latest n records. For example,
-# if an entity's latest record is usually 3 days old, the gap may last up to (n + `_SPARE_RECORDS`) * 3 days.
+# Sets the longest gap that an event log may have, for a feature that reads an entity's latest n records. If an entity's
+# latest record is usually 3 days old, the limit is (n + `_SPARE_RECORDS`) * 3 days.
 _SPARE_RECORDS = 2
 # An event log may start a little later than the features need, without an error. The allowed delay is this many days,
 # or `NOTABLE_SHARE` of the longest time window, whichever is longer.
@@ -38,11 +38,11 @@ _LATE_START_DAYS = 2
 # The very longest gaps in a training log are treated as accidents, such as outages, and are ignored when the longest
 # normal gap is measured. At most this many gaps are ignored.
 _MOST_ACCIDENTS = 3
-# A gap in a log is normal if a similar gap is nearby. Nearby means within 20 times the tested gap's length, or within
-# five weeks.
+# A gap in a log is normal if a similar gap is nearby: within `_NEARBY_LENGTHS` times the length of the gap being
+# tested, or within `_NEARBY` seconds.
 _NEARBY_LENGTHS, _NEARBY = 20, 35 * DAY_SECONDS
-# A log may have a gap every year. A gap shorter than this is expected on the same date each year. A longer gap may
-# move, as the Easter holiday does.
+# A log may have a gap every year. A gap shorter than this must fall on the same date each year to count as yearly. A
+# longer gap may fall on different dates, as the Easter holiday does.
 _SHORTEST_MOVING = 3 * DAY_SECONDS
 
 
@@ -93,7 +93,7 @@ class DaysRead:
         return int(self.days(np.array([math.floor(seconds) * self.queries.clock.per_second]))[0])
 
     def days_within(self, window: Window, stretch: Stretch, unbounded_days: int) -> tuple[Integers, Integers]:
-        """Return two counts for each prediction row: the days of its window inside `stretch`, and the window's days.
+        """Return, for each prediction row, the days of its window inside `stretch`, and the window's total days.
 
         `stretch` is a range of days. A window with no start is assumed to be `unbounded_days` long.
         """
@@ -105,7 +105,7 @@ class DaysRead:
         return np.minimum(last, stretch.last) - np.maximum(first, stretch.first) + 1, last - first + 1
 
     def share(self, window: Window, stretch: Stretch | None) -> float:
-        """Return 1 if all rows' time windows are inside `stretch`, 0 if none of them overlaps it, and else 0.5."""
+        """Return 1 if every row's time window is inside `stretch`, 0 if no window overlaps it, and otherwise 0.5."""
         if stretch is None:
             return 1
         within, whole = self.days_within(window, stretch, 1_000 * YEAR_DAYS)
@@ -217,8 +217,8 @@ class RecordTimes:
         """
         if end - start <= PAUSE_ALLOWANCE * self._usual.silence or len(self.times) == 0:
             return False
-        # The sample may end before the gap starts, because later records were added afterwards or were not sampled. The
-        # last sampled records are then used instead of the records just before the gap.
+        # `self.times` is only a sample of the records, so its last time can be well before the gap starts. In that
+        # case, count the active entities just before that last time.
         before, reach = min(start, self.times[-1]), max(end - start, MONTH_DAYS * DAY_SECONDS)
         if self._is_rhythm(start, end, before):
             return False
@@ -230,16 +230,16 @@ class RecordTimes:
     def _is_rhythm(self, start: float, end: float, before: float) -> bool:
         """Return whether the gap in the records from `start` to `end` is normal for this log.
 
-        It is normal if the log has a similar gap on about the same date in another year. It is also normal if the log
-        has a similar gap close in time, and that other gap is not a yearly closure.
+        The gap is normal if the log has a similar gap on about the same date in another year. The gap is also normal if
+        the log has a similar gap shortly before or after it, unless that nearby gap is a yearly closure.
         """
         length, middle = end - start, (start + end) / 2
         is_like = (PAUSE_ALLOWANCE * self.silences >= length) & ((self.times[1:] <= start) | (self.times[:-1] >= end))
         own = np.column_stack([self.times[:-1], self.times[1:]])[is_like]
         fitted = [(day_of(first), day_of(last) + 1) for first, last in self._usual.pauses]
-        # Old history may be only partly loaded, so its gaps do not show what is normal. To detect this, count the days
-        # with records in the month before each gap. A gap is used for comparison only if its count is at least half of
-        # the checked gap's count.
+        # Old history may be only partly loaded, and then its gaps do not show what is normal. So count the days with
+        # records in the month before each gap. Another gap is used for comparison only if its count is at least half of
+        # the count for the gap from `start` to `end`.
         days, ends = np.unique(self.times // DAY_SECONDS), np.append(own[:, 0], before) // DAY_SECONDS
         active = np.searchsorted(days, ends, "right") - np.searchsorted(days, ends - MONTH_DAYS)
         like = np.concatenate([own[2 * active[:-1] >= active[-1]], np.reshape(fitted, (-1, 2)) * DAY_SECONDS])
@@ -304,7 +304,7 @@ def holes(timing: RecordTimes, read: DaysRead, is_open: bool) -> Iterator[LogGap
     A gap is either a run of days with very few records, or a period with no record at all. A period with no record
     counts only if it covers much of a time window for most prediction rows.
 
-    `is_open` means that records were added after the sample was taken, so the log ends later than the sample.
+    `is_open` means that the log has newer records than those in `timing`. The end of the log is then not checked.
     """
     daily = timing.records.daily
 

@@ -31,14 +31,14 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Indices
 from plainfeat.thresholds import FEWEST_CASES, NEARLY_ALL, SMALL_SAMPLE, SMALL_SHARE
 
-# The match rate is the share of keys that find a match. These limits are fractions of the match rate in training. A
-# rate below `_LOST_SHARE` is an error. A batch from one country, or of mostly new entities, can have a low rate with no
-# fault. If the batch may be of that kind, the limit is `_LOST_SHARE_IF_UNSURE`. A group of rows whose rate was already
-# below `_UNUSUAL_SHARE` in training is expected to have a low rate later too.
+# Limits on the share of keys that find a match, as fractions of that share in training. Falling below `_LOST_SHARE` is
+# an error. A valid batch can have few matches, for example if it is from one country or has mostly new entities. If
+# that is possible, the limit is `_LOST_SHARE_IF_UNSURE`. A group of rows that was already below `_UNUSUAL_SHARE` in
+# training is expected to have few matches in new data too.
 _LOST_SHARE, _LOST_SHARE_IF_UNSURE, _UNUSUAL_SHARE = 0.65, 0.25, 0.8
-# It is an error if the share of records with no key or no time is `_BLANK_RISE` higher than in training. Such records
-# are ignored, so they can make the log seem to have a gap. If the log does seem to have a gap, a rise of
-# `_SMALL_BLANK_RISE` can be enough for an error.
+# It is an error if the share of records with no key or no time is `_BLANK_RISE` higher than in training. If the log
+# also has a gap, a rise of `_SMALL_BLANK_RISE` can be enough. Records with no key or time are ignored, so they may be
+# the cause of that gap.
 _BLANK_RISE, _SMALL_BLANK_RISE = 0.25, 0.005
 
 
@@ -61,9 +61,9 @@ class LogMatch:
     def of(
         cls, batch: Batch, need: HistoryNeed, periods: Sequence[Indices], rows: SourceSample, segmenter: Segmenter
     ) -> Self:
-        # A record counts as recent if it is within half of the features' longest reach back in time. Half is used
-        # because a calendar window's reach varies: "previous month" reaches back about 60 days on the 31st, but only
-        # about 30 days on the 1st.
+        # A record counts as recent if its age is at most half of the longest time that the features look back. Half is
+        # used because a calendar window looks back a varying time: "previous month" starts about 60 days ago on the
+        # 31st, but only about 30 days ago on the 1st.
         shortest = Last(Duration.parse(f"{max(need.reach_days // 2, 1)}d"))
         windows = (AllHistory(), shortest if need.days is not None and need.table.role == "events" else AllHistory())
         counts = batch.values([Aggregate("count", need.table, window) for window in windows])
@@ -154,8 +154,8 @@ def blank_column(log: Log, usual: float | None, has_gap: bool) -> tuple[str, str
     """Return (column name, message) if a key or time column is empty far more often than in training.
 
     `usual` is the share of training records with no key or no time. `has_gap` means that records seem to be missing
-    from the log. A smaller rise in empty values is then reported too. Records with no key or time are ignored, so they
-    may be the cause of the gap.
+    from the log. Features ignore records with no key or time, so empty values can cause such a gap. If there is a gap,
+    even a small rise in empty values is therefore reported.
     """
     share, limit = blank_share(log), usual or 0
     if log.is_usable is None or (share - limit) * len(log.times) < FEWEST_CASES:

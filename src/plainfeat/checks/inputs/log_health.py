@@ -29,19 +29,20 @@ _NEIGHBOURS, _FEWEST_STEPS = 60, 7
 _HOLIDAY_DAYS, _YEAR_END = 4, ((12, 18), (1, 8))
 # A gap without records is unusual only if it lasts more than this many times as long as earlier gaps.
 PAUSE_ALLOWANCE = 1.5
-# A gap in a log is too long to be chance only if it exceeds the longest normal gap by a margin. The margin is
-# `_TAIL_SCALES` times the scale (the mean) of an exponential distribution that is fitted to the log's longest gaps.
-# That fit uses at least `_FEWEST_IN_TAIL` gaps.
+# A gap in a log is too long to be chance only if it exceeds the longest normal gap by a margin. To get the margin, fit
+# an exponential distribution to the log's longest gaps (at least `_FEWEST_IN_TAIL` of them), and multiply its scale by
+# `_TAIL_SCALES`.
 _TAIL_SCALES, _FEWEST_IN_TAIL = 12, 12
-# A gap in the log counts as missing data only if an equally long period next to it has at least `FEWEST_CASES` records.
-# If the daily counts are very regular, this many records are enough.
+# A gap in the log counts as missing data only if an equally long period next to it has enough records. Enough is
+# normally `FEWEST_CASES`, but it is this smaller number if the daily counts are very regular.
 _FEWEST_IF_REGULAR = 6
 # The start date of a season or a closure can move by this many days from year to year, as Easter does.
 SEASON_SLACK = 21
 # A gap in a log may be the end of a season if activity faded before the gap. Activity has faded if the records per day
 # in the last three weeks are below this share of the records per day in the last three months.
 _FADED = 0.35
-# Records come in bursts (as near deadlines) if the median daily count is below this share of the mean count.
+# A log's records come in bursts (for example, before deadlines) if the median daily count is below this share of the
+# mean daily count.
 _BURSTY = 0.6
 # A gap of at least this many days is taken to be an off-season or a permanent end, and not a short pause.
 OFF_SEASON_DAYS = 60
@@ -150,8 +151,8 @@ class DailyRecords:
         return int(counts[np.searchsorted(days, first) : np.searchsorted(days, end)].sum())
 
     def _is_sparse(self, edge: int, length: int) -> bool:
-        # Daily counts that vary far less than Poisson counts come from a fixed schedule. With a schedule, fewer records
-        # are needed to show that a gap is not random.
+        # A log that follows a fixed schedule has daily counts that vary far less than Poisson counts. Such a log rarely
+        # has a gap by chance, so fewer records around a gap are enough to show that data is missing.
         is_regular = self._counted[1].var() < NOTABLE_SHARE * self._counted[1].mean()
         return self._beside(edge, length) < (_FEWEST_IF_REGULAR if is_regular else FEWEST_CASES)
 
@@ -181,8 +182,8 @@ class DailyRecords:
     def _is_off_season(self, pause: Stretch, row_days: Integers) -> bool:
         """Return whether a gap in the log is an off-season, such as the summer break of a football league.
 
-        Either the gap separates the log's only two seasons, or the log has many long breaks and no prediction day
-        (`row_days`) is inside this gap.
+        A gap is an off-season if the log covers just two yearly seasons and the gap lies between them. It is also an
+        off-season if the log has many long breaks, and the prediction days (`row_days`) skip this gap.
         """
         # In a log of just two yearly seasons, one season plus the gap lasts one year.
         cycle = max(pause.last - self.active[0], self.active[-1] - pause.first)

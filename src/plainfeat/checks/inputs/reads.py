@@ -109,7 +109,7 @@ class FeatureInputs:
                 own = ColumnUse(read.feature, "value", table.stored, read.window or window)
                 for name in table.rollup.by if table.rollup else ():
                     yield from self._reads_in(_written_out(Col(name), table), replace(own, use="key"))
-                # A filter that is just a yes/no column means that the column equals True.
+                # A filter that is just a yes/no column, such as `is_paid`, is treated as `is_paid == True`.
                 yield from self._reads_in(Call("eq", (where, Lit(True))) if isinstance(where, Col) else where, own)
                 uses: dict[str, Use] = {"n_unique": "counted", "latest": read.use}
                 yield from self._reads_in(argument, replace(own, use=uses.get(function, "value")))
@@ -195,10 +195,10 @@ class Rescaling:
 
 
 def _scale_free(power: float) -> float:
-    """Return the power of k for an operation that ignores the scale of its input, such as a null test.
+    """Return 0 (unchanged) for an operation that ignores the scale of its input, such as a null test.
 
-    The input was multiplied by k ** `power`. The operation's result stays the same, so return 0. But a `power` of NaN
-    means that the input changed in some other way. The result may then change too, so return NaN.
+    `power` says how the input changed: it was multiplied by k ** `power`. NaN means a change that is not a rescaling.
+    Such a change can affect even a null test, so NaN is returned.
     """
     return power if math.isnan(power) else 0
 

@@ -124,8 +124,8 @@ class SourceSample:
         values, places = as_series(scope.column(name, use, declared)), np.arange(len(self))
         if route and not (is_found := self.joins[route].is_found).all():
             values, places = values.filter(is_found), places[is_found]
-        # A timestamp outside the main table, such as a delivery time, is hidden from features until that time has
-        # passed. So it is treated as a value that is filled in later.
+        # Outside the main table, features read a timestamp (such as a delivery time) as null until that time has
+        # passed. So the column counts as filled in later.
         is_filled_later = declared.known is not None or (values.dtype.is_temporal() and scope.cells.spec is not None)
         return SampledColumn(
             column, route[-1].lookup.name if route else self.name, name, values, places, is_filled_later
@@ -152,8 +152,8 @@ class RecordSample:
     def __init__(self, log: Log, size: int) -> None:
         self.log, count = log, len(log.times)
         probe = log.times[np.random.default_rng(0).choice(count, min(count, SMALL_SAMPLE), replace=False)]
-        # Records are sampled by a hash of their time. Hashing the key too is far slower, so it is done only if many
-        # records have equal times.
+        # Records are sampled by a hash of their time, so records with equal times are picked together. If many times
+        # are equal, the key is hashed too, although that is far slower.
         has_own_times = len(np.unique(probe)) >= 0.99 * len(probe)
         identities = log.times if has_own_times else self._hashes(None).view(np.int64) + log.times
         places = drawn_below(identities, size / max(count, 1))
@@ -278,7 +278,10 @@ def is_in_segment(segments: Segments | None, sample: SourceSample, places: Integ
 
 
 def fewest_entities(entities: int) -> int:
-    """Return how many entities must share a label for it to be saved. A rarer label could identify someone."""
+    """Return how many entities must share a category before it may be saved with the model.
+
+    A rarer category could identify a person.
+    """
     return FEWEST_ROWS if entities > FEWEST_FOR_A_SHAPE else 1
 
 

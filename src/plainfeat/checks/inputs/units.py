@@ -17,13 +17,13 @@ from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, NEARLY_ALL, NOTABLE_SHAR
 
 # Ordinary drift changes a column's values by less than this factor. Most changes of unit multiply them by 10 or more.
 _LEAST_FACTOR = math.log(7)
-# If a column was already growing in training, drift is allowed to change its values by more than `_LEAST_FACTOR`. That
-# allowance stops at a factor of 50, because a larger change suggests a new unit.
+# A column that was already growing in training may drift by more than `_LEAST_FACTOR`. But even for such a column, a
+# change by more than this factor suggests a new unit.
 _SURE_FACTOR = math.log(50)
 # A group of training rows, such as one country, is unusual if its numbers differ from the rest by this factor.
 UNLIKE_FACTOR = math.log(8)
-# New data may come from a new group, such as a new country. So a change of unit is not assumed just because the new
-# typical value is outside the range of the training groups' typical values. It may be outside by up to this factor.
+# New data may come from a new group, such as a country with higher prices. So its typical value may be this factor
+# above or below the typical values of all the training groups, without counting as a change of unit.
 _SEGMENT_ALLOWANCE = math.log(2.5)
 # The factors of common unit changes: kg to pounds, inches to cm, metres to feet, m/s to km/h, gallons to litres. Drift
 # can also change values by a small factor. So a small factor is reported only if it is very close to one in this list.
@@ -105,8 +105,8 @@ class Magnitude:
     def new_unit(self, numbers: Floats, is_whole_source: Callable[[], bool], may_be_constant: bool) -> str | None:
         """Return a message if `numbers` seem to be in a different unit than in training, or else None.
 
-        - `is_whole_source`: a batch can look rescaled just because it comes from one unusual group, such as a country
-          with high prices. This function returns True if that explanation is ruled out.
+        - `is_whole_source`: a function that returns True if the batch is known not to come from one unusual group. A
+          batch from a country with high prices, for example, would only look rescaled.
         - `may_be_constant`: whether it is normal for the numbers to have only one or two distinct values.
         """
         logs = np.log(np.abs(numbers[numbers != 0]))
@@ -161,7 +161,8 @@ class Magnitude:
         """
         if not self.spread > 0 or abs(numbers.mean() - self.mean) < 2 * self.spread:
             return False
-        # Temperatures have no long tail. So a long-tailed column needs stronger evidence to count as a temperature.
+        # A column with a long tail is unlikely to be a temperature. So more of its new numbers must lie outside the
+        # training range before a change of temperature scale is reported.
         has_long_tail = np.abs(np.subtract(self.values, self.mean)).max() > SURE_Z * self.spread
         if _share_outside(numbers, self.values) < (NEARLY_ALL if has_long_tail else 0.2):
             return False

@@ -61,9 +61,9 @@ class Definition:
         """Return whether two definitions are the same. (`==` builds a condition instead.)"""
         return isinstance(other, Definition) and other.node == self._node
 
-    # The methods below apply only to aggregates, but there is no subclass for aggregates. In a comparison, Python tries
-    # a subclass's method first, so it would turn `column > aggregate` into `aggregate < column`. The feature's
-    # description would then be worded backwards.
+    # The methods below apply only to aggregates, but a subclass for aggregates would cause trouble. In a comparison,
+    # Python tries a subclass's method first. So `column > aggregate` would become `aggregate < column`, and the
+    # feature's description would be worded backwards.
 
     def earlier(self) -> Self:
         """Return the same aggregate over the previous window, such as the 30 days before the last 30 days.

@@ -50,8 +50,8 @@ from plainfeat.definitions.wording.words import (
 Phrase = Callable[[Node, Scope], str]
 
 _STATE_COLUMNS = frozenset({"status", "state", "outcome", "result"})
-# A column with one of these names doesn't say what is measured. So a feature's description uses the value in its filter
-# instead, such as "creatinine" for the filter `test == "creatinine"`.
+# Column names, such as "value", that don't say what is measured. A feature's description takes the name from the filter
+# instead: with the filter `test == "creatinine"`, it says "creatinine".
 _BLANK_NAMES = frozenset({"value", "val", "reading", "measurement", "result", "numeric value", "value num", "valuenum"})
 _FLAG_PREFIXES = ("is ", "has ", "was ")
 # Parts of the table names that the feature search generates, such as "orders with the same store" and "all orders".

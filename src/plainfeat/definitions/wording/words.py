@@ -30,8 +30,8 @@ _HYPHENATED = re.compile(r"[a-z]{2,}(-[a-z]{2,})+")
 # A column name that starts or ends with one of these words is put in quotes, as in "seen_by". Otherwise the word would
 # read as part of the sentence around the name.
 _GRAMMAR_WORDS = frozenset({"about", "at", "by", "for", "from", "in", "on", "since", "to", "until", "via", "with"})
-# Short words that can start or end a column name without the name being quoted in a sentence. Any other word of up to
-# three letters is assumed to be an abbreviation, a unit or a verb, such as "amt", "kg" or "has".
+# A column name such as "load_kg" is quoted in a sentence, because a first or last word of up to three letters is
+# assumed to be an abbreviation, a unit or a verb. These ordinary short words are the exceptions.
 _SHORT_WORDS = _ID_ENDINGS.union(
     "ad ads age air app bid bus car day end eve fee gap gas job log net new oil old pay run sex tax tip use web".split()  # noqa: SIM905
 )

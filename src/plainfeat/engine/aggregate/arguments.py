@@ -15,8 +15,8 @@ from plainfeat.engine.columns.values import Holds, holds, numbers_of, picked_fro
 from plainfeat.engine.windows.timelines import RecordTimeline, picked
 from plainfeat.kernels.arrays import Item, Numbers, Places, inverse, take, without
 
-# The compiled loops keep one counter for each distinct value of a column. The values are renumbered if the counters
-# outnumber the selected records by more than this. Below this limit, unused counters cost less than renumbering.
+# The compiled loops keep a counter for each distinct value in the whole column, but the selected records may need only
+# a few. Up to this many spare counters cost less than renumbering the values that are in use.
 _FEW_CODES = 100_000
 
 
@@ -25,8 +25,8 @@ class WholeArgument:
     """The values to aggregate, for all records of an event log, cached in several array formats.
 
     `values` is in the order of `timeline.scope`. The other arrays are sorted by key and time. `masks` identifies the
-    columns whose values are hidden until they are known. Filters with the same `masks` share the cached arrays, and
-    each filter then selects its own records.
+    columns that are read as null until their values are known. Aggregates with the same `masks` share the cached
+    arrays, even if their filters differ. Each aggregate then applies its own `record_filter`.
     """
 
     node: Node

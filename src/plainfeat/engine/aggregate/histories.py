@@ -29,8 +29,8 @@ _Results = dict[Node, Values]
 class Histories:
     """Computes aggregates of one event log for one batch of prediction rows.
 
-    `queries` holds each row's key and prediction time. `in_hindsight` is True for computing targets. Data that arrived
-    late is then not hidden.
+    `queries` holds each row's key and prediction time. `in_hindsight` is True when computing targets, which may also
+    use data that arrived late.
     """
 
     grouped: GroupedLog

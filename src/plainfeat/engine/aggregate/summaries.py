@@ -140,8 +140,8 @@ class WindowAggregate:
     def active_periods(self, period_of: Callable[[Integers], Integers]) -> Values:
         """Count the days or weeks that have a record. `period_of` maps each day to the number of its period.
 
-        Distinct periods are counted. Counting how often the date changes between records would be wrong, because the
-        local date can go back when daylight saving time ends.
+        Count distinct periods, not changes of date between records. When daylight saving time ends, the local date can
+        go back, so one date could be counted twice.
         """
 
         def number_days() -> tuple[Places, int]:

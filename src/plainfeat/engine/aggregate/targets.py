@@ -61,9 +61,9 @@ def _settled_at(batch: Batch, node: Aggregate, delay: Duration | None) -> pl.Ser
 
 
 def window_ends(batch: Batch, node: Aggregate) -> tuple[Numbers, Numbers]:
-    """Return the seconds from each row's prediction time to the end of its target window, and to censoring.
+    """Return the end of each target window and each censoring time, in seconds after the prediction time.
 
-    The censoring time is the row's `observed_until`. For a row without that time, it is the end of the window.
+    The censoring time is the row's `observed_until`. If that is missing, the end of the window is used.
     """
     queries = batch.histories(node.table, in_hindsight=True).queries
     now, ends = (take(ticks, queries.places, 0) for ticks in (queries.now, queries.times(edges_of(node.window)[1])))

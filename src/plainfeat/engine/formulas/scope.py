@@ -197,7 +197,7 @@ class Scope:
         cells, spec = self.cells, self.cells.spec
         if spec is None or not cells.masks_timestamps or declared.scheduled or name in cells.derived:
             return False
-        # The `time`, `known` and key columns never need to be hidden. A record is used only after its `time` and
+        # The `time`, `known` and key columns never need to be read as null. A record is used only after its `time` and
         # `known` times have passed. Its key reveals nothing new, because the prediction row has the same key.
         is_exempt = name in (spec.time, spec.known) or (use == "key" and name in spec.key)
         return not is_exempt and holds(cells.read(name, use)) is Holds.TIMES

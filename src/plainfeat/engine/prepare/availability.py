@@ -74,8 +74,8 @@ class Standpoint:
         if declared.known_column is not None:
             return self.passing(cells, declared.known_column)
         if cells.spec is None or cells.spec.time is None:
-            # A delay counts from the row's own time, which in the main table is the prediction time. So a delayed value
-            # always arrives too late to be used.
+            # A declared delay counts from the row's own time. In the main table, that time is the prediction time, so a
+            # delayed value always arrives too late to be used.
             return np.full(cells.height, NEVER)
         return self.moments(cells, cells.spec.wait_for(declared))
 

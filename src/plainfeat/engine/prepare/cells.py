@@ -69,7 +69,7 @@ class Cells(ABC):
     def is_undecided(self, name: str) -> bool:
         """Return whether a column could hold either dates or exact times.
 
-        That is so if all its values are at 00:00, and the user has not declared its kind.
+        A column is ambiguous if all its values are at 00:00, and the user has not declared its kind.
         """
         return False
 
@@ -148,9 +148,9 @@ def refuse_other_spelling(
 ) -> None:
     """Raise an error if the column `name` is declared under another spelling, such as "Rating" for "rating".
 
-    Either spelling finds the column, but the declaration applies only to the declared spelling. So "rating" would
-    ignore a delay that was declared for "Rating", and could leak future values. `spelling` returns the same text for
-    all names of one column. `words` describes the column in the error message.
+    Either spelling finds the column, but its settings apply only under the declared spelling. So a feature that reads
+    "rating" would ignore a delay that was declared for "Rating", and could leak future values. `spelling` returns the
+    same text for all names of one column. `words` describes the column in the error message.
     """
     for other, column in () if name in declarations else declarations.items():
         changes_values = column.known or column.codes or column.zone

@@ -79,8 +79,8 @@ class Sources:
     def _table_of(self, spec: TableSpec) -> Table:
         """Return the table that `spec` declares.
 
-        The same data can be declared both as a lookup table and as an event log. `self.replacing` replaces only the
-        log's data, so a lookup table that is already open keeps its original, complete data.
+        The same data can be declared both as a lookup table and as an event log. When the method `replacing` swaps the
+        log's data, a lookup table that is already open must keep its original, complete data.
         """
         return self._cells[spec].table if spec.role == "lookup" and spec in self._cells else self.table(spec.name)
 

@@ -5,9 +5,9 @@ import numpy as np
 from plainfeat.kernels.arrays import Integers
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
-# Dates are outliers (strays) only if few records have them: at most this share, or this number in a small log. The
-# share is smaller than the general limit for outliers, `thresholds.STRAY_SHARE`, because a mistake here costs more: a
-# day that is treated as an outlier gets no training labels.
+# Dates are outliers (strays) only if few records have them: at most `_STRAY_SHARE` of the records, or `_FEW_STRAYS` in
+# a small log. The share is smaller than the general limit for outliers, `thresholds.STRAY_SHARE`, because a mistake
+# here costs more: a day that is treated as an outlier gets no training labels.
 _STRAY_SHARE, _FEW_STRAYS = 0.01, 6
 # Dates at either end of a log are outliers only if they fall on at most this many days, or are far from each other.
 # Many busy days after a gap are not outliers: they mean that logging started again.

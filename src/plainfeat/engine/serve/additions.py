@@ -128,9 +128,9 @@ class Additions:
         return places
 
     def _follow(self, places: dict[str, Places], start: Key, end: Key) -> None:
-        """Join the records in `places` from the key `start` to the key `end`, and add the matches to `places`.
+        """Follow a join from the table of `start` to the table of `end`, and add the matching records to `places`.
 
-        `places` maps each table's name to row indices in that table.
+        `places` maps each table's name to row indices. The join starts from the rows that are already in `places`.
         """
         source, target = self.tables[start.spec.name], self.tables[end.spec.name]
         if source.name in places:

@@ -131,8 +131,8 @@ class GrowingTable:
 def hashable(key: Sequence[KeyColumn]) -> list[KeyValue]:
     """Return each row's key as a hashable tuple. Keys that would match in a join give equal tuples.
 
-    In a join, a date matches midnight on that date, but in Python the two are not equal. So every date or time in a key
-    is replaced by None.
+    Every date or time in a key is replaced by None. Otherwise a date and midnight on that date would give different
+    tuples, although they match in a join.
     """
 
     def listed(values: Values) -> list[object]:

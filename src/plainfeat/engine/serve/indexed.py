@@ -106,8 +106,8 @@ class IndexedDatabase(Database):
         self.extent(log)
         grouping = grouped.hindsight.grouping
         # The code that adds records to a live model reuses this index, and must be able to find every stored record. So
-        # the index is shared only if it holds all the records. For example, it does not hold a record that has no time
-        # yet.
+        # the index is shared only if it holds all the records. A record with no time yet, for example, would be missing
+        # from the index.
         if grouping is not None and log.is_usable is None and log.spec.parent is None:
             self.sources.indexed_logs[log.spec] = index, grouping
         return index, grouped

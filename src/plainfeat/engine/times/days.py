@@ -110,8 +110,8 @@ def instant_seconds(wall: Integers, zone: str | None) -> Integers:
 def passing_seconds(instants: Integers, zone: str | None) -> tuple[Integers, Flags]:
     """Convert UTC times to local times. Also flag the times in the second occurrence of a repeated hour.
 
-    When daylight saving ends, a local time such as 01:30 occurs twice. Other code reads it as the first 01:30, which is
-    an hour too early for a flagged time. So each flagged time is moved to the last second of the repeated hour
+    When daylight saving ends, the hour from 01:00 to 02:00 occurs twice. The second 01:10 would then seem to come
+    before the first 01:50. To prevent that, each flagged time is moved to the last second of the repeated hour
     (01:59:59).
     """
     wall = wall_seconds(instants, zone).copy()

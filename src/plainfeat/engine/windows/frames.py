@@ -27,8 +27,8 @@ class Bounds:
         self._found: dict[Edge, Places] = {}
         self.lateness = ON_TIME
         if (after := line.known_after) is not None:
-            # A scheduled record, such as a booking, counts as soon as it is known, even if its own time is far in the
-            # future. So its own time sets no limit here (`ALWAYS`).
+            # `due` is the earliest time at which each record may count, which is normally the record's own time. A
+            # scheduled record, such as a booking for next month, counts as soon as it is known, so it gets `ALWAYS`.
             due = np.full(len(after), ALWAYS) if grouped.log.spec.scheduled else line.times
             find = partial(find_lateness, due, after, line.known_until, line.offsets, queries.at, queries.offsets)
             self.lateness = self.cached("lateness", find)

@@ -22,8 +22,8 @@ from plainfeat.kernels.arrays import Flags, Places, without
 class RecordFilter(NamedTuple):
     """The settings that decide which records an aggregate can use.
 
-    - `masks`: the late columns that the aggregate or its filter reads, such as a refund that is filled in days after
-      the order. None means that delays are ignored and final values are used.
+    - `masks`: the columns read by the aggregate or its filter whose values arrive late, such as a refund that is filled
+      in days after the order. None means that delays are ignored and final values are used.
     - `where`: the aggregate's filter condition.
     """
 
@@ -124,9 +124,9 @@ def _passing(scope: Scope, where: Node) -> Flags:
 class Lifetime(NamedTuple):
     """A filter, split into conditions of the form "this time has (or has not) passed" and the `rest`.
 
-    `starts` and `ends` name time columns. A record matches once all its `starts` times have passed, and until any of
-    its `ends` times passes. For example, a ticket is open until its closing time. So it is enough to keep one copy of
-    each record, with the period in which it matches.
+    `starts` and `ends` name time columns. A record matches from its latest `starts` time until its earliest `ends`
+    time. For example, a ticket matches "still open" until its closing time. That period is stored with the record, so
+    these conditions need not be evaluated at each prediction time.
     """
 
     starts: list[str]

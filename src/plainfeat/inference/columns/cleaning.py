@@ -35,7 +35,7 @@ _COMMON_SHARE = 0.01
 # `_FAR`, and an outlier further away than `_VERY_FAR`. In a column of amounts, a high sentinel must also be beyond
 # `_VERY_FAR`, because it could be a real price.
 _FAR, _VERY_FAR = 4, 50
-# In a column of positive numbers, a repeated negative value such as -5 may be a real discount. A value at or below this
+# In a column of otherwise positive numbers, a repeated -5 may be a real discount. But a repeated value at or below this
 # limit is probably a sentinel.
 _LARGE_NEGATIVE = -100
 
@@ -68,9 +68,9 @@ def _stands_apart(code: float, count: int, values: Floats, counts: np.ndarray) -
     if _LOOKS_LIKE_A_CODE.fullmatch(f"{code:.12g}") or (code in (-7, -8) and low >= 0):
         if code > 0:
             return bool(gap > _widths_needed(code, values, counts) * width)
-        # A negative number such as -1 can be a real value. So it is a sentinel only if it lies far below the other
-        # values. If the other values are all 0 or more, a smaller gap or an unusually high count is enough. This keeps
-        # the -1 of a rating scale such as -1, 0, 1.
+        # A negative number such as -1 can be a real value, as on the rating scale -1, 0, 1. So it is a sentinel only if
+        # it lies far below the other values. If those are all 0 or more, a smaller gap or an unusually high count is
+        # enough.
         is_spike = len(values) >= FEWEST_CASES and count > 2 * counts[0] + 3
         return bool(gap > width or (low >= 0 and (is_spike or gap > 2 * np.median(np.diff(values)))))
     if count < _COMMON_SHARE * counts.sum() or len(values) < FEWEST_CASES:
@@ -99,7 +99,7 @@ def _widths_needed(code: float, values: Floats, counts: np.ndarray) -> int:
 
 
 def with_sentinel_codes(column: Column, values: pl.Series) -> Column:
-    """Add the sentinels found in `values` to the column's declaration, unless the user set its `codes` or `kind`."""
+    """Return `column` with the sentinels found in `values` as its `codes`, unless the user set `codes` or `kind`."""
     if column.codes or column.kind or not values.dtype.is_numeric():
         return column
     return replace(column, codes=codes) if (codes := find_sentinels(as_numbers(values.drop_nulls()))) else column
@@ -126,7 +126,7 @@ def cleaning_notes(name: str, numbers: Floats, declared: Column, used: Column) -
 
 
 def with_sentinels(spec: TableSpec, columns: Mapping[str, pl.Series]) -> tuple[TableSpec, list[DataFinding]]:
-    """Find the sentinel values in `columns`. Return the updated table declaration, and the findings to report."""
+    """Find the sentinel values in `columns`. Return `spec` with those sentinels added, and the findings."""
     coded = {name: with_sentinel_codes(spec.column(name), each[sample_of(len(each))]) for name, each in columns.items()}
     findings = [_finding(spec.name, name, column) for name, column in coded.items() if column != spec.column(name)]
     return redeclared(spec, coded), findings

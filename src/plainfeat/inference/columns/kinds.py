@@ -12,11 +12,12 @@ from plainfeat.thresholds import NEARLY_ALL, SMALL_SHARE
 _PROSE_WORDS = 3.5
 # A column of integers needs at least this many distinct values before its values alone can show that it holds ids.
 _FEWEST_CODES = 60
-# Ids have a limited range. If a column's 99th percentile is at least this many times its median, the column holds
-# quantities, not ids.
+# Ids lie in a narrow range, while quantities can have a long tail. So a column holds quantities if its 99th percentile
+# is at least this many times its median.
 _CODES_RANGE = 100
-# Rounding or unit conversion can make every n-th value more frequent, so that measurements look like ids. For example,
-# whole °C converted to °F give a pattern that repeats every 9 °F. This is the largest n that is tested.
+# Integers look like ids if neighbouring values have very different frequencies. Rounding can cause this too: 10, 15 and
+# 20 are then more common than 11 or 14. So values up to this far apart are also compared. Unit conversion has the same
+# effect: whole °C converted to °F give a pattern that repeats every 9 °F.
 _LONGEST_PEAK_STEP = 12
 # A column counts as an amount, such as money spent, only if its 90th percentile is at least this many times its 10th.
 _AMOUNT_RANGE = 6
@@ -121,8 +122,8 @@ def _look_like_codes(distinct: np.ndarray, counts: np.ndarray) -> bool:
         # chi-square over all pairs is 0.45. The median is used because round numbers, such as 50 or 100, can be very
         # frequent even in measurements. They spoil only a few pairs.
         chi_square, apart = (left - right) ** 2 / (left + right), np.abs(left - right) / (left + right)
-        # `step` is the difference between the two values in a pair. Many steps above 1 are tried, and by chance one of
-        # them could give similar frequencies. So those steps get a stricter threshold.
+        # Many steps above 1 are tried, and one of them could give similar frequencies by chance. So with a step above
+        # 1, the frequencies must be closer to count as similar.
         leeway = 1 if step == 1 else 0.5
         if np.median(chi_square) <= 3 * leeway or np.median(apart) <= 0.3 * leeway:
             return False

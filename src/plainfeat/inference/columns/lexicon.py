@@ -112,7 +112,7 @@ _MEASURE_WORDS = (
 
 
 def stems(name: str) -> list[str]:
-    """Return the words of the name in the singular, without digits at their ends."""
+    """Split the name into singular words, and strip any digits from the start and end of each word."""
     return [singular(stem) for word in name_words(name) if (stem := word.strip("0123456789"))]
 
 

@@ -227,7 +227,7 @@ def why_unreadable(problem: Problem, node: Node, excluded: Collection[str], scop
 def _why_zones_differ(problem: Problem, node: Node, scope: Scope) -> str | None:
     """Return why a table's timestamp column can't be compared with the prediction time, or None if it can.
 
-    They can't be compared if one has a time zone and the other has none.
+    Two times can't be compared if one has a time zone and the other has none.
     """
     table, name = owner(node, scope) if isinstance(node, Col | LookupValue) else (None, "")
     if table is None or problem.time is None or table.rollup or table.zone or name in dict(table.derived):

@@ -26,13 +26,14 @@ from plainfeat.thresholds import FEWEST_CASES, LARGE_MAJORITY, NOTABLE_SHARE, SU
 _EARLIER_SHARES = (0.5, 0.7)
 # An aggregate is tested further only if its disagreement with the column (1 minus rank correlation) is below this.
 _MOST_DISAGREEMENT = 0.45
-# A column looks overwritten only if its disagreement with the aggregate at the end of the log is below this fraction of
-# its disagreement at the earlier cutoffs. Disagreement also falls for a fixed attribute, because more records make the
-# aggregate less noisy. But twice the records only multiply the noise by 1/sqrt(2) = 0.71, so this limit is lower than
-# that.
+# A column looks overwritten if it matches an aggregate much better at the end of the log than at earlier cutoffs. Its
+# disagreement (1 minus rank correlation) must fall below this fraction of the earlier disagreement. A fixed attribute
+# also matches better with time, because more records make the aggregate less noisy. Doubling the records multiplies the
+# noise by 1/sqrt(2) = 0.71, so the fraction is set below 0.71.
 _DISAGREEMENT_RATIO = 0.6
-# The aggregate is also computed from only this share of the records, oldest first. An overwritten column matches the
-# aggregate of the whole log clearly better than this earlier aggregate. A fixed attribute matches both about equally.
+# As a test, an aggregate such as total spend is computed again from only this share of the records, oldest first. An
+# overwritten column matches the whole log's aggregate clearly better than this earlier aggregate. A fixed attribute,
+# such as region, matches both about equally.
 _LATE_SHARE = 0.85
 
 
@@ -69,9 +70,9 @@ class Agreement:
 
     def _past_log(self, day: float) -> _PastLog:
         log = self._log
-        # The log at its end is compared with the log on `day`, so treat both alike. At the end, the newest entities may
-        # be absent, because they have no row in the main table yet. For example, if no entity is newer than 30 days at
-        # the end, also leave out the entities that were newer than 30 days on `day`.
+        # The log on `day` is compared with the log at its end, so both must include entities by the same rule. The main
+        # table may have no rows yet for new entities. For example, if its youngest entity is 30 days old when the log
+        # ends, keep only the entities that were at least 30 days old on `day`.
         knows = log.first_days <= day - (log.end - log.first_days.max())
         if knows.sum() < FEWEST_CASES:  # All entities arrived at about the same time.
             knows = log.first_days <= day
@@ -98,15 +99,15 @@ class Agreement:
         return [past for past in logs if past.knows.sum() >= FEWEST_CASES]
 
     def _equalled(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return an aggregate of the log that the column seems to hold, or None.
+        """Return an aggregate of the log, such as total spend, that the column seems to hold. Otherwise return None.
 
-        The aggregate must equal the column for far more entities when it is computed at the log's end than when it is
-        computed at earlier times.
+        The aggregate is computed at the log's end and at earlier times. The column must equal the final value for far
+        more entities than it equals the earlier values.
         """
         numbers, recency = column.numbers, self._log.recency()
         if column.is_time:
             return recency if self._counts_days(numbers) else None
-        # Zeros are ignored, because a boolean False would equal a count of 0 by coincidence.
+        # Zeros are ignored, because they match by coincidence: False in a boolean column equals any count that is 0.
         active, numbers = self._whole.active, np.where(numbers == 0, np.nan, numbers)
         tolerance = 0.501 * np.clip(column.step, 1e-5, 1)
         is_equal = np.abs(self._values[:, active] - numbers[active]) <= tolerance
@@ -142,10 +143,11 @@ class Agreement:
         return _order_of(self._values)
 
     def _followed(self, column: CheckedColumn) -> EntitySummary | None:
-        """Return an aggregate that determines the column at the end of the log but not earlier, or None.
+        """Return an aggregate that determines the column, such as the total spend behind a loyalty tier, or None.
 
-        For example, total spend may determine a loyalty tier. `disagreement` is 1 minus Chatterjee's correlation: sort
-        the entities by the aggregate, and measure how much the column differs between neighbours.
+        The aggregate of the whole log must match the column better than the same aggregate at earlier times does.
+        `disagreement` is 1 minus Chatterjee's correlation: sort the entities by the aggregate, and measure how much the
+        column differs between neighbours.
         """
         values = ranks(column.numbers)
         if not (by_chance := _differences(values, column.is_label).mean()):
@@ -162,9 +164,9 @@ class Agreement:
 
         for place in np.argsort(disagreement)[: np.count_nonzero(disagreement < _MOST_DISAGREEMENT)]:
             summary = self._summaries[int(place)]
-            # The column is flagged only if it follows `summary` better than it follows each of the `rivals`. One rival
-            # is the day of each entity's first record. A sign-up cohort does not leak, but may predict the day of the
-            # last record. The cohort predicts the first day at least as well, so this rival stops a false alarm.
+            # Flag the column only if it matches `summary` better than it matches each of the `rivals`. One rival is the
+            # day of each entity's first record. For example, the sign-up month does not leak, yet it may match the day
+            # of the last record. It matches the day of the first record at least as well, so it is not flagged.
             rivals = [(self._log.first_days, self._whole.knows)]
             rivals += [(summary.at(past.cutoff), past.knows) for past in self._earlier]
             if summary.is_extreme or not all(_is_smaller(now[place], differences_along(*rival)) for rival in rivals):

@@ -27,14 +27,14 @@ _WEAKER_DROP, _WEAKER_Z = 0.6, 1.5
 # An entity counts as gone when the time since its last record exceeds `_RECORDS_MISSED` times its average gap between
 # records. Only entities with at least `_FEWEST_RECORDS` records are judged.
 _FEWEST_RECORDS, _RECORDS_MISSED = 4, 7
-# This limit decides whether nearly all the entities that left the log have one value, such as "closed". The leaving
-# rate of the other entities must be at most this fraction of the rate for "closed" entities.
+# A value such as "closed" covers nearly all the entities that left the log if entities without that value rarely leave.
+# Their leaving rate must be at most this fraction of the rate for "closed" entities.
 _OTHERS_GONE = 0.15
-# A status such as "closed" counts as a leak only if its entities leave the log early over this many times as often as
-# entities without that status. This rules out a seasonal group, whose entities all stay until their season ends.
+# A "closed" status is a leak only if closed entities are over this many times as likely as the rest to leave the log
+# early. This rules out a seasonal group, whose entities leave together, when their season ends.
 _SOONER = 1.5
-# A status such as "closed" counts as a leak only if at least this many entities with that status were still active
-# after the prediction time. An entity that was still active must have been closed later.
+# A "closed" status is a leak only if at least this many closed entities had records after the prediction time. Those
+# entities must have been closed after the prediction time.
 _FEWEST_ACTIVE = 5
 
 
@@ -59,10 +59,10 @@ class ClosedStates:
 
     @cached_property
     def _periods(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """A pair of 0/1 matrices for each way to split the log into periods. Each has a row for each entity.
+        """A pair of 0/1 matrices for each `(count, steps)` in `_SCALES`, with one row per entity.
 
-        The columns are the periods. The first matrix has 1 where the entity is active in the period. The second has 1
-        where the entity is active both in that period and `steps` periods later.
+        The columns are the periods of the log. The first matrix has 1 where the entity is active in the period. The
+        second has 1 where the entity is active both in that period and `steps` periods later.
         """
         log, by_count = self._log, {}
         for count in dict(_SCALES):
@@ -112,17 +112,17 @@ class ClosedStates:
 def _retention_drops(has_all: Flags, active: Floats, stayed: Floats) -> Flags:
     """Return, for each group of entities, whether its retention in the last period is far below its usual level.
 
-    `active` counts the active entities, and `stayed` counts those that were also active later. Both are matrices of
-    groups by periods, with the totals in the last row. `has_all` marks the groups that contain nearly all the entities
-    that left. Those groups get looser thresholds.
+    `active` counts the active entities, and `stayed` counts the active entities that were also active later. Both have
+    a row for each group, a last row of totals, and a column for each period. `has_all` is true for a group that
+    contains nearly all the entities that left. A smaller drop is enough for a group marked in `has_all`.
     """
     followed = stayed.shape[1]
     steps = active.shape[1] - followed
     present, own_stayed = active[:-1], stayed[:-1]
     own = present[:, :followed]
     others_staying = (stayed[-1] - own_stayed) / np.maximum(active[-1][:followed] - own, 1)
-    # `alike` is how many of the group's entities would stay if they had the retention rate of the entities outside the
-    # group. `usual` is the ratio (entities that really stayed) / `alike` in the earlier periods.
+    # `alike` is the number of the group's entities that would stay if the group had the same retention rate as all
+    # other entities. `usual` is the number that really stayed divided by `alike`, over the periods before the last.
     alike = own * others_staying
     usual = own_stayed[:, :-steps].sum(axis=1) / np.maximum(alike[:, :-steps].sum(axis=1), 1)
     expected, seen = np.minimum(alike[:, -1] * usual, own[:, -1]), own_stayed[:, -1]

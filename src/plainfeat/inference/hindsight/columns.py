@@ -158,14 +158,14 @@ class ColumnReader:
         return columns
 
     def untimed(self, spec: TableSpec | None) -> list[CheckedColumn]:
-        """Return the columns for which the user did not declare when each value became available.
+        """Return the columns whose values may have been set later than the user's declarations say.
 
-        A column is also returned if it is declared as available from a date of the whole record, such as the creation
-        date. The column's value may have changed after that date.
+        These columns have no `known` time of their own. Either `known` is not set, or it names a date of the whole
+        record, such as the creation date. A value may have changed since its record was created.
         """
         declared = {column: self.declared(spec, column.name) for column in self.columns(spec)}
         stamps = {facts.known_column for facts in declared.values()}
-        # `record_dates` omits a date column that has the same value in every record, so such columns are added here.
+        # Add the date columns that a `known` setting names but that never vary, because `record_dates` omits them.
         dates = {*self.record_dates(spec), *(stamps - {column.name for column in declared})} if spec else set()
         return [c for c, facts in declared.items() if facts.known in (None, c.name, *dates) and not facts.scheduled]
 

@@ -39,8 +39,8 @@ class Cutoff:
 class EntitySummary:
     """An aggregate of each entity's records, such as a total. `at` computes it as of a given cutoff time.
 
-    `is_extreme` marks a minimum or maximum. Even without a leak, a column can correlate more and more with a minimum or
-    maximum as records accumulate. So for these aggregates, a column is flagged only if the values are equal.
+    `is_extreme` marks a minimum or maximum. Even a harmless column can correlate with a maximum more and more as
+    records accumulate. So a column is flagged only if it equals the minimum or maximum.
     """
 
     words: str

@@ -23,9 +23,9 @@ _MOST_TERMS = 100
 # A sum of columns matches the target if the error is within this share of the target's standard deviation. If the
 # columns are rounded, a larger share is allowed, up to `SMALL_SHARE`.
 _EXACT = 0.005
-# A column is tested for being computed from two inputs: a leaking column and one other column, the partner. At most
-# `_PARTNERS` partners are tried. A partner's partial correlation with the tested column, given the leaking column, must
-# exceed `_LEAST_PARTIAL_CORRELATION`.
+# A column may leak because it is computed from a leaking column and a second input. At most `_PARTNERS` columns are
+# tried as that second input. Each must have a partial correlation above `_LEAST_PARTIAL_CORRELATION` with the suspect
+# column, controlling for the leaking column.
 _PARTNERS, _LEAST_PARTIAL_CORRELATION = 3, 0.5
 
 
@@ -95,8 +95,8 @@ def find_computed(
         found = [column for column in alone if restates_quantity(column.take(rows), source.numbers[rows])]
         formulas = _likely_formulas(source, [c for c in (*kept, *dates) if not c.is_label and c not in found])
         # If a = b + c, then also b = a - c, so the formula does not show which column was computed from the others.
-        # Choose the column that the formula reproduces exactly. In a tie, choose the column that correlates most with
-        # `source`.
+        # Assume that the computed column is the one that the formula reproduces most precisely. In a tie, choose the
+        # column that correlates most with `source`.
         by_strength = sorted(formulas, key=lambda each: -abs(rank_correlation(each[0].numbers, source.numbers)))
         for column, partner, is_product in by_strength:
             if column in found or partner in found:
@@ -153,15 +153,15 @@ def _precision_as_result(result: CheckedColumn, inputs: Sequence[CheckedColumn],
         return 0
     sizes, terms = np.abs(result.numbers[rows]), values[rows, 1:]
     tolerance = (0.6 * result.step + 1e-6 * (sizes + np.median(sizes))) / (sizes if is_product else 1)
-    # If an input was clipped, the formula fails for that input's highest or lowest values. So fit twice: start once
-    # from the rows where the first input is above its median, and once from the other rows.
+    # If an input was clipped, the formula fails for that input's highest or lowest values. Either end may be clipped,
+    # so try two fits: one starts from the rows where the first input is above its median, and one from the other rows.
     is_upper = terms[:, 0] > np.median(terms[:, 0])
     fits = (_trimmed_fit(terms, values[rows, 0], tolerance, half) for half in (is_upper, ~is_upper))
     weights, is_fitted = max(fits, key=lambda fit: fit[1].sum())
     if is_fitted.mean() < MAJORITY:
         return 0
-    # Each input must affect the result by more than the rounding error. A larger effect is required if the formula fits
-    # only some of the rows.
+    # Each input must affect the result by more than the rounding error. The more rows the formula fails on, the larger
+    # that effect must be.
     terms = terms[is_fitted]
     effects = np.abs(weights) * terms.std(axis=0) * np.sqrt(max(1 - correlation(*terms.T) ** 2, 0))
     if effects.min() < np.median(tolerance) * (1 + 5 * (1 - is_fitted.mean())):
@@ -226,8 +226,8 @@ def find_lengths_of_observation(
         stored = problem.rows.column(name) if problem.time_unit else problem.rows.time(name, declared)
         end = encoded(stored[rows])
         forms = (end - problem.at[rows] / DAY_MICROSECONDS, end)
-        # Ignore the rows that have the most common duration or end date. Such an end, as in a standard 12-month
-        # contract, is usually planned and known in advance, so it is not a leak.
+        # Ignore the rows that have the most common duration or end date, such as standard 12-month contracts. Their end
+        # dates are usually planned and known in advance, so they are not a leak.
         is_planned = np.logical_or.reduce([days == pl.Series(days).drop_nans().mode().max() for days in forms])
         for days in forms:
             sources.append(CheckedColumn(None, name, series_of(np.where(is_planned, np.nan, days))))

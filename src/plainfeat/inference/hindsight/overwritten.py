@@ -41,8 +41,8 @@ _LEAST_CORRELATION, _SHARE_OF_THE_RISE = 0.15, 0.25
 # A date column looks overwritten (like "last visit") if the last tenth of the time range holds at least `_PILED_SHARE`
 # of its dates. That tenth must also have `_TIMES_AS_DENSE` times as many dates per day as the period just before it.
 _PILED_SHARE, _TIMES_AS_DENSE = 0.3, 3.0
-# A table is assumed to be exported soon after the data ends. The longest delay is this share of the data's time range:
-# 0.5 allows one year after two years of data. Later dates are taken as planned events, or as placeholders for "never".
+# A table is assumed to be exported at most this share of the data's time range after the data ends: 0.5 allows one year
+# after two years of data. Dates after that are taken as planned events, or as placeholders for "never".
 _LATEST_EXPORT = 0.5
 
 
@@ -189,8 +189,8 @@ def _against_rows(panel: _Panel, entities: _Entities, is_supplied: bool) -> Iter
 
 
 def _moving_dates(entities: _Entities, histories: Sequence[EntityLog], end: float) -> Iterator[DataFinding]:
-    # `since` is the day on which each entity first appeared. Its first log record is used if there is a log, because an
-    # entity may have prediction rows from before it existed.
+    # `since` is the day on which each entity first appeared. It is taken from the entity's first log record if there is
+    # a log, because an entity may have prediction rows from before it existed.
     seen, since = (histories[0].places, histories[0].first_days) if histories else (slice(None), entities.at)
     for column in (column for column in entities.fixed if column.is_time):
         if _pile_up_at_the_end(column.numbers[seen], since, end):
@@ -205,10 +205,10 @@ def _holds_today(column: CheckedColumn, sign: str) -> DataFinding:
 class _OutcomeTrend:
     """Tests whether a column predicts the outcome better towards the end of the data, which suggests a leak.
 
-    An overwritten column holds its value from the end of the data, so it matches the latest outcomes best. The test
-    uses the column's partial correlation with the outcome, given the entity's earlier outcomes. For a fixed attribute,
-    this correlation falls over time, because the earlier outcomes reveal more and more of the same information. The
-    rows must be sorted by entity and time.
+    The test uses the column's partial correlation with the outcome, given the entity's earlier outcomes. An overwritten
+    column holds its value from the end of the data, so its correlation rises over time. For a fixed column, such as
+    birth year, the correlation falls: the more outcomes are known, the less the column adds. The rows must be sorted by
+    entity and time.
     """
 
     def __init__(self, entities: Indices, at: Floats, outcomes: Floats) -> None:
@@ -294,20 +294,19 @@ def _are_backdated(dates: Floats, log: EntityLog) -> bool:
 def without_overwritten_dates(
     reader: ColumnReader, lookup: TableSpec, logs: Sequence[TableSpec], earlier: Sequence[DataFinding]
 ) -> tuple[TableSpec, list[DataFinding]]:
-    """Revise the `lookup` declaration so that it relies on no overwritten date. Return it with any new findings.
+    """Stop `lookup` from relying on overwritten dates. Return the revised lookup and any new findings.
 
-    A lookup column can be hidden until a date in its record, such as the sign-up date. A date that gets overwritten,
-    such as "last updated", is unsafe for this purpose. The value would be hidden exactly when the record is updated
-    after the prediction time, which reveals the future. So another date is chosen. If no date is safe, the hidden
-    column is reported as leaking.
+    A lookup column can be read as null until a date in its record, such as the sign-up date. An overwritten date, such
+    as "last updated", is unsafe for this: a null would reveal that the record will be updated after the prediction
+    time. So another date is chosen. If no date is safe, the column is reported as leaking.
     """
     problem, dates = reader.problem, reader.record_dates(lookup)
     masks = {column.known for _, column in lookup.columns}
     found = list(_last_changes(reader.columns(lookup), dates)) if masks & set(dates) else []
     overwritten = {f.column: f for f in (*found, *earlier) if f.table == lookup.name and f.left_out}
     stale = [date for date in dates if date in overwritten]
-    # Many dates near the end of the data suggest an overwritten column, but a recent survey gives the same pattern. So
-    # if every date column is suspected only for this reason, the lookup keeps using its dates.
+    # Many dates near the end of the data suggest an overwritten column. But honest dates, as from a recent survey, look
+    # the same. So if this is the only evidence against all the date columns, the table keeps its date settings.
     may_be_their_own = stale == dates and all(overwritten[date].kind == _PILED_UP for date in stale)
     if masks & set(stale) and not may_be_their_own and problem.at is not None:
         cleared = {name: replace(facts, known=None) for name, facts in lookup.columns if facts.known in stale}

@@ -129,8 +129,8 @@ def _target_leakage(reader: ColumnReader, tables: Sequence[TableSpec], earlier: 
 def _row_level_columns(reader: ColumnReader, tables: Sequence[TableSpec], rows: np.ndarray) -> Iterator[CheckedColumn]:
     """Yield the columns of the main table and of its joined lookup tables, at the row indices `rows`.
 
-    A column is skipped if its values are already hidden until they become available. If there is a prediction time,
-    date and time columns are skipped too.
+    A column is skipped if its declaration already says when each value becomes available. If there is a prediction
+    time, date and time columns are skipped too.
     """
     problem = reader.problem
     is_timed = problem.time is not None

@@ -37,14 +37,14 @@ _COPIES = "all but copies the target"
 # A column still counts as a copy of the target if it ranks up to this share of the rows differently. This allows for
 # typing mistakes and corrections.
 OUT_OF_ORDER = 0.03
-# Two groups of values may be natural clusters, or one continuous range that was cut at a threshold. The groups count as
-# clusters if the gaps between sorted values are over this many times wider at the groups' boundary than nearby.
+# Two groups of values may be natural clusters, or one continuous range that was cut at a threshold. They count as
+# clusters if the values are over this many times sparser at the boundary between the groups than on either side of it.
 _VALLEY = 3.0
 
 _AFTER_THE_OUTCOME = "after the outcome"
-# A column may be filled in after any of several outcomes, such as a closing reason for both "won" and "lost". This is
-# evidence of leakage only if those outcomes have similar shares of filled rows. The shares may differ by at most this
-# much.
+# A column may be filled in after any of several outcomes, such as a closing reason for both "won" and "lost". That
+# suggests leakage only if the column is filled in about equally often for each of those outcomes. The shares of filled
+# rows may differ by at most this much.
 _ALIKE = 0.25
 
 _Filling = Literal["present", "not 0", "unusual"]
@@ -89,7 +89,7 @@ def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
     present = ~np.isnan(column.numbers)
     values, is_class = column.numbers[present], is_class[present]
     fewer = min(is_class.sum(), (~is_class).sum())
-    # Skip row numbers. If the table is sorted by class, they would also separate the classes.
+    # Skip a column of row numbers. In a table that is sorted by class, row numbers separate the classes too.
     is_serial = column.distinct == len(values) and np.median(np.diff(np.sort(values))) == 1
     if present.mean() < MAJORITY or fewer < FEWEST_ROWS or is_serial:
         return None
@@ -99,11 +99,11 @@ def _cut(column: CheckedColumn, is_class: Flags) -> DataFinding | None:
     cut = int(np.where(is_upper, 1, -1).cumsum().argmin()) + 1
     wrong = np.flatnonzero(is_upper != (np.arange(len(values)) >= cut))
     # Allow a few rows on the wrong side of the threshold, but only if they are far from it, as typing mistakes would
-    # be. Errors close to the threshold indicate a real predictor with noise.
+    # be. Wrong rows close to the threshold suggest a real but noisy predictor, and not a leak.
     if len(wrong) and (len(wrong) > OUT_OF_ORDER * fewer or np.median(np.abs(wrong - cut)) < 5 * len(wrong)):
         return None
-    # In a rounded column, a few rows of both classes may lie exactly on the threshold, so allow that. But a column with
-    # few distinct values may be an ordinary category, so there the threshold value must belong to one class only.
+    # In a rounded column, a few rows of both classes may lie exactly on the threshold, so allow that. Don't allow it in
+    # a column with few distinct values, which may be an ordinary category.
     mixed = np.bincount(is_upper[values == values[cut]], minlength=2).min()
     if mixed > (SIZEABLE_SHARE * fewer if column.distinct > FEW_VALUES else 0):
         return None
@@ -131,7 +131,8 @@ def restates_quantity(column: CheckedColumn, target: Floats) -> DataFinding | No
         values = group_means(slots, target)[slots]
     link = rank_correlation(values, target)
     if len(rows) < FEWEST_FOR_A_SHAPE:
-        # With so few rows, a real measurement could match the target's order by chance. So require exact linearity.
+        # With so few rows, a real measurement could sort the rows in the same order as the target by chance. So the
+        # column counts as a copy only if it is an exact linear function of the target.
         is_copy = abs(correlation(values, target)) > 1 - 1e-9
     else:
         is_copy = abs(link) > 0.3 and _is_in_order(values * np.sign(link), target)
@@ -184,8 +185,8 @@ def _has_valleys(ordered: Floats, cuts: np.ndarray) -> bool:
         low, high = (np.clip(middle + side, 0, len(ordered) - 1) for side in (-reach, reach))
         return np.asarray((ordered[high] - ordered[low]) / np.maximum(high - low, 1))
 
-    # Discrete values are always a step apart, as integers are 1 apart. That normal gap must not look like a sparse
-    # region.
+    # Integers are always at least 1 apart, and that normal gap must not look like a sparse region. So the nearby
+    # spacing has a lower limit, `step`, which comes from the usual gap between distinct values.
     step = np.median(np.diff(np.unique(ordered))) / reach
     beside = np.maximum(np.maximum(spacing(cuts - 3 * reach), spacing(cuts + 3 * reach)), step)
     return bool(np.median(spacing(cuts) / beside) > _VALLEY)
@@ -234,9 +235,9 @@ class OutcomeClasses:
     def _fills_most(self, column: CheckedColumn, way: _Filling, is_filled: Flags, classes: Flags) -> bool:
         """Return whether the column leaks by being filled in for most rows of `classes` and almost no other rows.
 
-        A flag or category can have this pattern without leaking. For example, loans marked "guaranteed" may never
-        default. So if `classes` includes the usual outcome, such as "did not default", a flag or category counts as a
-        leak only if it is filled in for nearly all rows of `classes`.
+        A flag or category can do this without leaking. Loans marked "guaranteed" may never default, so the mark appears
+        only in the class "repaid". So if `classes` includes the usual outcome, such as "repaid", a flag or category is
+        a leak only if it is filled in for nearly all rows of `classes`.
         """
         is_in_classes = classes[self._classes]
         own, strays, others = (

@@ -26,26 +26,27 @@ from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.thresholds import CLEAR_Z, FEWEST_CASES, FEWEST_FOR_A_SHAPE, NEARLY_ALL, SAMPLE_ROWS, STRAY_SHARE, SURE_Z
 
-# Delays shorter than this share of the log's time range are ignored, because they affect too few records to matter.
+# A timestamp counts as later than its record's time only if the delay exceeds this share of the log's time range.
+# Shorter delays affect too few records to matter.
 _PROMPT_SHARE = 0.002
-# A check tests whether too few of a log's newest records are still pending (such as unpaid). This is the z-score that
-# the check needs. It is low because there are few pending records to count.
+# The z-score needed to conclude that too few of a log's newest records are still pending (such as unpaid). The
+# threshold is low, because there are few pending records to count, and small counts give low z-scores.
 _WAITING_Z = 2.5
-# A "last modified" time equals the record's own time unless the record was changed. So a column can be such a time only
-# if it is later in at most this share of the records. This rules out delivery times and due dates, which are later in
-# most records.
+# A "last modified" time equals the record's own time unless the record was changed. So a column counts as "last
+# modified" only if at most this share of its values are later than the record's own time. This rules out delivery times
+# and due dates, which are later in most records.
 _MOST_CHANGED = 0.4
-# A due date comes after one of a few fixed delays, such as 30 or 60 days from the record's time. So a date column with
-# more distinct delays than this probably holds the times of real updates, and not due dates.
+# Due dates follow a record's time by a few fixed delays, such as 30 or 60 days. A date column with more than this many
+# distinct delays probably holds the times of real updates.
 _MOST_TERMS = 5
 
 _UPDATED, KNOWN_LATER = "updated", "known later"
-# A log's records are split by time into parts of equal size, to compare the newest part with the older ones. Each of
-# these numbers of parts is tried.
+# To compare a log's newest records with its older ones, the log is split by time into parts with equal numbers of
+# records. The check tries 8 parts, then 12, and so on.
 _PARTS = (8, 12, 16, 24, 32, 48, 64, 128)
 # Thresholds for finding a value, such as "refunded", that is rare in the newest part of a log. The value is rare if its
-# count in the newest part is below `_VANISHED` times its mean count in the earlier parts nearby. Its count in a part is
-# normal if that count is at least `_USUAL` times its count in the older parts.
+# count in the newest part is below `_VANISHED` times its mean count in the earlier parts nearby. A recent part's count
+# is normal if it is at least `_USUAL` times the counts in the older parts.
 _VANISHED, _USUAL = 0.4, 0.6
 # A value's frequency is stable over time if the standard deviation of its count per period is at most this many times
 # what chance (Poisson noise) would give. A value that depends on the weather or on fashion varies more.
@@ -56,8 +57,8 @@ _TIMES_CHANCE = 1.7
 class _Timestamp:
     """A second timestamp column in a log, such as a payment time or a "last modified" time.
 
-    A real later event, such as a payment, takes time. So many of the newest records should still be waiting for it. The
-    delays of the older records show how many should be waiting.
+    A real later event, such as a payment, takes time, so the newest records should often still be waiting for that
+    event. The delays of the older records show how many should be waiting.
 
     - `days`: the records' main times, in days, sorted.
     - `waits`: the delay in days from the main time to this timestamp, or NaN if the timestamp is missing.
@@ -71,9 +72,9 @@ class _Timestamp:
 
     @classmethod
     def of(cls, column: CheckedColumn, days: Floats) -> "_Timestamp | None":
-        """Wrap a time column as a `_Timestamp`. `days` holds the records' main times.
+        """Wrap a time column, such as "paid at", as a `_Timestamp`. `days` holds the time of each record.
 
-        Return None if too few of the column's values are later than their record's main time.
+        Return None if too few of the column's values are later than the time of their record.
         """
         is_rounded = column.values.dtype == pl.Date or bool((days == np.floor(days)).all())
         stamp = cls(column, days, column.numbers - days, max(_PROMPT_SHARE * np.ptp(days), float(is_rounded)))
@@ -81,10 +82,10 @@ class _Timestamp:
 
     @cached_property
     def is_often_empty(self) -> bool:
-        """Whether the timestamp is missing until its event happens, as a payment time is.
+        """Whether the timestamp is often missing, as a payment time is for unpaid orders.
 
-        If so, a future value can be hidden without leakage. For example, a hidden payment time looks the same as that
-        of an order which was never paid.
+        If so, a future timestamp can be read as null without leakage. An order that will be paid later then looks the
+        same as an order that is never paid.
         """
         return bool(np.isnan(self.waits).sum() > STRAY_SHARE / 4 * self._is_late.sum())
 
@@ -113,9 +114,10 @@ class _Timestamp:
         return any((is_filled != has_stamp).sum() <= STRAY_SHARE * rarer for is_filled in ways)
 
     def state_reached(self, column: CheckedColumn) -> ValueState | None:
-        """Find a value of `column`, such as "refunded", that records get only at this timestamp, or return None.
+        """Return a value of `column`, such as "refunded", that is set only once this timestamp has passed.
 
-        The evidence is that a record almost never has that value while its timestamp is still in the future.
+        The evidence is that records with a future timestamp almost never have that value. Return None if no value
+        qualifies.
         """
         waits = np.nan_to_num(self.waits)
         for state in column.states():
@@ -126,9 +128,9 @@ class _Timestamp:
             if shortest <= max(others, self.prompt / 2):
                 continue
             is_waiting = waits <= max(others, 0)
-            # Decide whether this column holds update times or due dates. Both can be later than the log's last record,
-            # because the table may have been exported long after that record. But due dates follow a few fixed delays,
-            # such as 30 days, while updates come after many different delays.
+            # Decide whether the timestamps are update times or due dates. Due dates follow a few fixed delays, such as
+            # 30 days, while updates come after many different delays. Being later than the log's last record does not
+            # prove a due date, because updates continue until the table is exported.
             is_change = self._is_mostly_prompt and len(np.unique(waits[holds].round())) > _MOST_TERMS
             lag = max(float(np.nanmax(self.days + self.waits)) - self.days[-1], 0) if is_change else 0
             if self._none_wait(holds, is_waiting if is_change else is_waiting | self._is_ahead, lag):
@@ -182,15 +184,15 @@ class _Timestamp:
         """
         expected, mature = self._expected_waiting(among, lag=lag)
         waiting, young = among & is_waiting, len(self.days) - mature
-        # Some records stay pending for ever. Estimate how many of the new records will do so, from the share of old
-        # records that are still pending. Leave that many out of the count.
+        # Some records stay pending for ever, such as orders that are never paid. Estimate their number among the new
+        # records from the share of old records that are still pending. Subtract it from the new pending records.
         forever = waiting[:mature].mean() * young
         seen, error = waiting[mature:].sum() - forever, math.sqrt(expected + forever)
         return is_clearly_lower(seen, expected, error, LARGE_DROP, _WAITING_Z)
 
 
 def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list[DataFinding]]:
-    """Find log columns that were updated after the record's time. Return the corrected declaration and findings."""
+    """Find log columns that were updated after the record's time. Return the corrected `spec` and the findings."""
     times, columns = reader.problem.database.time_column(spec), reader.columns(spec)
     sample = sample_of(len(times), MOST_RECORDS)
     days = encoded(times[sample])
@@ -216,9 +218,9 @@ def find_updated(reader: ColumnReader, spec: TableSpec) -> tuple[TableSpec, list
 def _by_stamp(
     reader: ColumnReader, spec: TableSpec, columns: list[CheckedColumn], stamp: _Timestamp
 ) -> tuple[TableSpec, list[DataFinding]]:
-    """Find columns that were set at the later time `stamp`, such as "paid at".
+    """Find the columns that were set after their record was created, at the time `stamp` (such as "paid at").
 
-    Return the corrected table declaration and the findings.
+    Return `spec` with its `known` settings corrected, and the findings.
     """
     name = stamp.column.name
     if spec.known not in (None, name) and not stamp.is_often_empty:
@@ -238,9 +240,10 @@ def _by_stamp(
     if spec.known == name:
         lost = stamp.records_lost()
         tells = (_tells_outcome(reader, spec, c, state, stamp.usual_wait) for c, state in changed.items())
-        # `spec` says that a record becomes available at this timestamp. That is right if the timestamp marks when the
-        # record arrived, but wrong if it marks a later edit. A shortage of records in the log's last days shows late
-        # arrival. If that test is unclear, the setting is kept unless a changed column reveals the outcome.
+        # `spec` says that a record becomes available at this timestamp. That is right for an arrival time, but wrong
+        # for the time of a later edit. If records really arrive late, the log's last days have too few records
+        # (`lost`). If `lost` is unclear, `spec` is trusted, unless a column that gets edited is correlated with the
+        # outcome.
         if lost is True or (lost is None and not any(tells)):
             return spec, []
         spec, masking = replace(spec, known=None), f'{masking}, so records are read as known from "{spec.time}"'
@@ -271,7 +274,7 @@ def _by_age(spec: TableSpec, columns: list[CheckedColumn], days: Floats) -> Iter
 
 
 def _newest_without(holds: Flags) -> int:
-    """Return the length of a final run of records in which `holds` is unusually rarely true, or 0 if none exists."""
+    """Return the size of the newest part of the log if `holds` is true unusually rarely there, or else 0."""
     running = np.append(0, holds[::-1].cumsum())
     for parts in (parts for parts in _PARTS if len(holds) >= parts):
         size = len(holds) // parts
@@ -280,8 +283,8 @@ def _newest_without(holds: Flags) -> int:
         is_rare = is_clearly_lower(newest, before, math.sqrt(before), _VANISHED, CLEAR_Z)
         is_steady = older.std() <= max(_TIMES_CHANCE * math.sqrt(older.mean()), SIZEABLE_SHARE * older.mean())
         is_steady_until_now = is_steady and newest < _USUAL * older.min() and before > _USUAL * np.median(older)
-        # The value may be common in every earlier part of the log and rare only in the newest part. That is enough
-        # evidence of later updates, even if the earlier counts vary a lot.
+        # A value such as "refunded" may be rare in the newest records and common in every earlier part of the log. That
+        # is enough evidence that the value is set by a later update, even if the earlier counts vary a lot.
         is_always_there = counts[1:].min() * _VANISHED > newest + CLEAR_Z * math.sqrt(newest + 1)
         if is_rare and (is_always_there or is_steady_until_now):
             return size
@@ -293,7 +296,8 @@ def _tells_outcome(
 ) -> bool:
     """Return whether the outcome correlates with the share of each row's recent records that match `state`.
 
-    `state` is a condition such as `status == "refunded"`. It is tested on final values, even if they arrived later.
+    `state` is a condition such as `status == "refunded"`. The condition uses each record's final value, even if that
+    value arrived after the row's prediction time.
     """
     problem = reader.problem
     if not all(map(problem.rows.has, spec.on)):

@@ -25,8 +25,8 @@ from plainfeat.thresholds import NEARLY_ALL, STRAY_SHARE
 # Comparisons of a count that only test whether it is zero, such as `count > 0`.
 _TESTS_FOR_ANY = {("gt", 0), ("ge", 1), ("ne", 0), ("eq", 0), ("lt", 1), ("le", 0)}
 
-# Above this z-score, the outcome is taken to depend on how long a case (such as a loan) stays open. Recent cases are
-# then left out of training. The threshold is low, because a false alarm costs only those rows.
+# The z-score needed to conclude that the outcome depends on how long a case (such as a loan) stays open. Recent cases
+# are then left out of training. The threshold is low, because a false alarm only loses some training rows.
 _DURATION_Z = 2.0
 # Exported tables often use 1900-01-01 or 9999-12-31 to mean "not closed yet". A closing date that is further than this
 # from the median opening date is treated as such a placeholder.
@@ -53,7 +53,7 @@ def find_censored(batch: Batch, question: Question, has_label: Flags, weights: F
     followed = np.minimum(np.minimum(end, left), happens)
     chances = np.ones(len(has_label))
     chances[has_label] = _chance_of_staying(followed[has_label], is_censored[has_label], weights[has_label])
-    # The weights are capped, so that the result doesn't depend on the last few rows that are still observed.
+    # The weights are capped. Otherwise, when few rows are still observed, their huge weights would decide the result.
     return is_censored, 1 / np.maximum(chances, STRAY_SHARE)
 
 

@@ -24,8 +24,8 @@ from plainfeat.models.question import future_parts
 from plainfeat.thresholds import ALL_BUT_STRAYS, LARGE_MAJORITY, TINY_P_VALUE
 
 OPEN_CASES = "open cases"
-# A column counts as the closing date only if it is filled in for at least this share of the old cases. A date that is
-# filled in less often marks some other event.
+# A column counts as the closing date only if it is filled in for at least this share of the cases that are old enough
+# to have closed. A date that is filled in less often marks some other event.
 _OLD_AND_CLOSED = 2 / 3
 
 
@@ -71,7 +71,7 @@ def _dates(schema: Schema, but: list[str]) -> list[str]:
 
 
 def _may_have_open_cases(schema: Schema, name: str) -> bool:
-    """Return whether a column of dates has blanks, or dates so far apart that some may be placeholders."""
+    """Return whether a date column has blanks, or spans so long that it may hold placeholders like 9999-12-31."""
     with suppress(PlainfeatError):  # The error is raised later, if the column is needed.
         times = schema.rows.time(name, schema.columns.get(name, UNDECLARED))
         return times.has_nulls() or bool(np.ptp(as_numbers(times.dt.epoch("us"))) > PLACEHOLDER_DISTANCE)
@@ -134,8 +134,8 @@ def _are_still_open(cases: Cases, labels: pl.Series) -> bool:
     is_old = cases.ages > np.nanquantile(cases.durations, LARGE_MAJORITY)
     if is_old.any() and 1 - cases.is_open[is_old].mean() < _OLD_AND_CLOSED:
         return False
-    # A label such as "no order within 90 days" is a threshold on how long a case stays open. Once a case is older than
-    # the threshold, its label is final even without a closing date.
+    # A label such as "no order within 90 days" depends only on whether a case stays open for 90 days. An open case that
+    # is older than that already has its final label.
     is_usual = labels.eq_missing(usual).to_numpy()
     cut = np.nanquantile(cases.durations[~is_usual], ALL_BUT_STRAYS)
     is_a_cut = (cases.durations[is_usual & ~cases.is_open] > cut).mean() > LARGE_MAJORITY

@@ -61,15 +61,14 @@ class LabelHistory:
         return max(filter(None, waits), key=lambda wait: wait.seconds, default=None)
 
     def settled(self, spec: TableSpec, question: Question) -> TableSpec:
-        """Return the table's declaration, changed so that each past label is hidden until it was known.
+        """Return `spec`, changed so that each past label is read as null until the time when it was known.
 
         A column that already has a `known` setting is unchanged. For other label columns, the wait depends on the
         table:
 
-        - In a copy of the main table's rows, each timestamp is a prediction time. The label is hidden for the target's
-          horizon plus the reporting delay.
-        - In any other table, each timestamp is the time of the outcome. The label is hidden only for the reporting
-          delay.
+        - In a copy of the main table's rows, each timestamp is a prediction time. The wait is the target's horizon plus
+          the reporting delay.
+        - In any other table, each timestamp is the time of the outcome. The wait is only the reporting delay.
         """
         if spec.rollup or spec.time is None or spec.is_untimed or not self._sources:
             return spec
@@ -97,8 +96,8 @@ class LabelHistory:
     def _own_records(self, spec: TableSpec) -> tuple[list[str], float]:
         """Return the log's columns that copy the labels, and how early the log's records are dated.
 
-        The second result is the most seconds by which a record's time is earlier than the prediction time of the
-        matching row in the main table.
+        Each row of the main table is matched with a record. The second result is how many seconds a record's time can
+        be before its row's prediction time (the 99th percentile).
         """
         is_a_log = spec.time is not None and not (spec.is_untimed or spec.rollup)
         if is_a_log and self._sources and self._time and all(map(self._rows.has, spec.on)) and spec not in self._found:
@@ -123,8 +122,8 @@ class LabelHistory:
             records, left_on="at", right_on="stamp", by=keys, strategy="nearest", tolerance=near, check_sortedness=False
         ).drop_nulls()
         leads = (pairs["at"] - pairs["stamp"]).to_numpy() / 1e6
-        # If the records are dated after the prediction times, each record is taken to be dated when its outcome
-        # happened. Its label is then already hidden until that time, and needs no extra delay.
+        # A record that is dated after its prediction time probably carries the date of the outcome. Features can't read
+        # a record before its date, so its label needs no extra delay.
         if pairs.height <= asked.height / 2 or np.median(leads) < (-_FURTHEST_ZONE if self._is_dated(spec) else 0):
             return [], 0.0
         labels = [self._rows.column(name)[pairs["row"]] for name in self._sources]
@@ -150,7 +149,7 @@ def _agree(labels: pl.Series, values: pl.Series) -> bool:
 
 
 def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | None:
-    """Return the delay, counted from a record's time, that makes its label available exactly when `horizon` ends.
+    """Return the delay, counted from a record's time, that makes its label available just as `horizon` ends.
 
     The delay is slightly shorter than `horizon`, for two reasons. First, a prediction can use a value only if it became
     available strictly before the prediction time. Second, a record with only a date counts as available at the end of
@@ -168,7 +167,7 @@ def _just_under(horizon: Duration, at: pl.Series, is_dated: bool) -> Duration | 
 
 
 def _wait(table: Table, time: str | None, declared: Column) -> Duration | None:
-    """Return how long after a record's time its value in a column becomes available, according to `declared`.
+    """Return the delay from a record's time until a column's value is available. `declared` describes the column.
 
     If a timestamp column says when each value becomes available, return the longest such delay.
     """

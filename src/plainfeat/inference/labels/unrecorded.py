@@ -39,14 +39,14 @@ _MOST_PERIODS_PER_RECORD = 20
 # A log counts as regular, such as daily, only if it has few gaps: for the median entity, at most this share of the
 # records are followed by a gap. Recurring closures, such as Sundays, do not count as gaps.
 _MOST_SKIPS = 0.3
-# If an entity's totals (such as daily sales) stay far above 0, a period with no record means lost data, not 0. These
-# limits test that the totals are steady. The median of |a - b| / (a + b) over consecutive totals must be below
-# `_MOST_CHANGE`, which holds for random counts with a mean of 6 or more. Also, the totals' 1st percentile must be above
-# `_LOWEST_SHARE` times their 25th percentile.
+# If an entity's totals (such as daily sales) stay far above 0, a period with no record means lost data, not 0. Totals
+# count as far above 0 if they pass two tests. First, for consecutive totals a and b, the median of |a - b| / (a + b) is
+# below `_MOST_CHANGE`. Random counts with a mean of 6 or more pass this. Second, the 1st percentile is above
+# `_LOWEST_SHARE` times the 25th percentile.
 _MOST_CHANGE, _LOWEST_SHARE = 0.2, 0.15
 
-# A recurring time, such as Sunday, counts as a regular closure if at least this share of Sundays have no data. The
-# share is below 1 because a shop may open on a few Sundays.
+# A recurring time counts as a regular closure if at least this share of its occurrences (such as all Sundays) have no
+# data. The share is below 1 because a shop that closes on Sundays may still open on a few.
 _NEARLY_ALWAYS = 0.8
 # If time is a plain number, closures (such as weekends) are searched for in cycles of these lengths: 7 days, 12 months,
 # 24 hours and 52 weeks.
@@ -129,7 +129,7 @@ class _TargetLog:
 
     def holds_any(self, lost: pl.DataFrame, period: Duration) -> Flags:
         """Return whether more than a small share of the periods in each row's target window have `lost` data."""
-        # The entity and the rank of the time are combined into one number, so that one binary search finds both.
+        # Each (entity, time) pair is packed into one sortable number, so that one binary search can find the pair.
         times = np.unique(lost["time"].to_numpy())
         places, starts, ends = (
             entities.astype(np.int64) * (len(times) + 1) + np.searchsorted(times, ticks)
@@ -139,12 +139,12 @@ class _TargetLog:
         return np.asarray(np.searchsorted(places, ends) - np.searchsorted(places, starts) > STRAY_SHARE * periods)
 
     def is_past_the_end(self) -> Flags:
-        """Return whether each row's target window is after its entity's last record.
+        """Return whether each row's label needs records from after its entity's last record.
 
         This is for logs in which time is an age, such as engine cycles. A target that grows in most time steps, such as
-        total fuel used, needs records up to the end of the window. Other targets need records only up to the start of
-        the window. For example, an engine's records stop when it fails, but its label "fails within the window" is
-        still known.
+        total fuel used, needs records up to the end of the target's window. Other targets need records only up to the
+        start of the window. For example, an engine's records stop when it fails, but its label "fails within the
+        window" is still known.
         """
         no_rows = np.zeros(len(self.entities), bool)
         if not len(steps := _steps_of(self.records)):
@@ -192,7 +192,7 @@ def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duratio
         if usual < 1 or np.mean(np.abs(seconds - usual) <= _STEP_SLACK * usual) < MAJORITY:
             continue
         months, days = usual / UNIT_SECONDS["mo"], usual / DAY_SECONDS
-        # The tolerance is halved, so that an interval of four weeks is not mistaken for a month.
+        # Use half of `_STEP_SLACK`. With all of it, an interval of four weeks would pass as a month.
         if not log.spec.time_unit and abs(months - round(months)) < _STEP_SLACK / 2 * months:
             return timed, Duration(round(months), "mo")
         is_in_days = abs(days - round(days)) < _STEP_SLACK * min(days, 1)
@@ -203,8 +203,8 @@ def _find_period(records: pl.DataFrame, log: Log) -> tuple[pl.DataFrame, Duratio
 def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
     """Return the "entity" and "time" of each period whose data is missing from a regular log, such as daily sales.
 
-    A period is missing if most of its values are null. A period with no record could be a real total of 0, such as a
-    day with no sales. So it counts as missing only if the entity's other totals stay far from 0.
+    A period is missing if most of its values are null. A period with no record at all may just be a day with no sales.
+    Such a period counts as missing only if the entity's totals in other periods stay far from 0.
     """
     value, is_skipped = pl.col("value"), pl.col("is_blank").is_null()
     recorded = records.group_by("entity", "time", maintain_order=True).agg(
@@ -219,8 +219,8 @@ def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataF
         totals=pl.count("total"),
         skips=(is_skipped & ~is_skipped.shift(fill_value=False)).sum() / (~is_skipped).sum(),
     )
-    # If an entity has too few totals to show whether they stay far from 0, it gets the answer of the majority of
-    # entities.
+    # An entity may have too few totals to show whether its totals stay far from 0. In that case, assume that they do if
+    # this is true of most entities.
     is_far = pl.when(pl.col("totals") >= FEWEST_CASES).then("is_far").otherwise(pl.mean("is_far") > MAJORITY)
     is_regular = (pl.col("skips") <= MAJORITY) & (pl.median("skips").over("is_far") <= _MOST_SKIPS)
     regular = entities.with_columns(is_far=is_far).filter(is_regular)
@@ -231,9 +231,9 @@ def _lost_periods(records: pl.DataFrame, period: Duration, log: Log) -> pl.DataF
 def _skipped(recorded: pl.DataFrame, period: Duration, log: Log) -> pl.DataFrame:
     """Return the "entity" and "time" of each period that has no record.
 
-    The empty periods after an entity's last record are normally left out, because the entity may have left. They are
-    included if they look like a pause: entities in this log pause more often than they leave, and the log has a pause
-    that lasted at least as long.
+    The empty periods after an entity's last record are normally left out, because the entity may have left for good.
+    They count as a pause, and are included, under two conditions: entities in this log pause more often than they
+    leave, and the log has another pause that was at least as long.
     """
     times, is_last = recorded["time"].to_numpy(), recorded["entity"].is_last_distinct().to_numpy()
     following = np.where(is_last, times.max(), np.roll(times, -1))
@@ -286,9 +286,9 @@ def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Seri
     if period == Duration(7, "d"):
         # A weekly log has records on different dates each year, so the test for holidays on a fixed date is removed.
         del yearly[0]
-    # A run of consecutive empty periods is a holiday as a whole, or not at all. For example, a shop that closes for
-    # August may close a day earlier one year, and that day is part of the holiday too. And if outages in two years
-    # share a date by chance, that date is still part of an outage.
+    # Consecutive empty periods are judged together: either all are a holiday, or none is. For example, a shop that
+    # closes every August may close a day earlier one year, and that extra day is also a holiday. But if two long
+    # outages in different years share one date by chance, that date is not a holiday.
     is_mostly_holiday = pl.col("is_holiday").mean().over("entity", pl.col("is_empty").rle_id()) >= _NEARLY_ALWAYS
     holidays = grid.with_columns(is_holiday=_recurring(grid, yearly, date.year())).select(is_mostly_holiday)
     return is_closed.scatter((~is_closed).arg_true(), holidays.to_series())
@@ -297,8 +297,8 @@ def _regular_closures(grid: pl.DataFrame, period: Duration, log: Log) -> pl.Seri
 def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle: pl.Expr) -> pl.Series:
     """Return which empty periods in `grid` are part of a recurring pattern, such as every Sunday or every 1 May.
 
-    Each item of `calendars` groups the periods, for example by month and day. A group is a pattern if it is nearly
-    always empty, and occurs in more than one `cycle` (day or year).
+    Each item of `calendars` groups the periods, for example by month and day. A group, such as every 1 May, is a
+    pattern if it is nearly always empty, and occurs in more than one `cycle` (here, in more than one year).
     """
     is_empty = grid["is_empty"].to_numpy()
     shares, repeats = (
@@ -314,6 +314,6 @@ def _recurring(grid: pl.DataFrame, calendars: Sequence[Sequence[pl.Expr]], cycle
     # Random gaps can also repeat on the same date. Report no pattern if chance could explain too many of the matches.
     if by_chance >= STRAY_SHARE * is_found.sum():
         return pl.Series(np.zeros(len(grid), bool))
-    # A calendar date that occurs in only one year cannot show a yearly closure. But if every gap on the other dates is
-    # a closure, assume that a gap on this date is a closure too.
+    # With only one year of data for a calendar date, a yearly closure on that date cannot be proved. But if all the
+    # gaps on dates with several years of data are closures, then every gap is assumed to be a closure.
     return pl.Series(is_found if skip_rate else is_empty)

@@ -93,8 +93,8 @@ def _stray_words(log: TableSpec, strays: np.ndarray) -> str:
 def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node], *, is_searched: bool) -> Problem:
     """Drop each row whose target or user-written feature (`own`) would read a gap (outage) in `logs`.
 
-    If the search will also generate features (`is_searched`), a `reach` is chosen: the longest time window that a
-    generated feature may use. Rows within that time after a gap are dropped too.
+    If the search will also generate features (`is_searched`), choose `reach`, the longest time window that they may
+    use. Then also drop the rows that come less than `reach` after a gap.
     """
     if problem.at is None:
         return problem
@@ -104,8 +104,8 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
         records = daily_records(problem.database, log)
         said, unlabelled = _gaps_of(problem, at, records), _before_start(problem, at, log, records)
         if log.observed_until is not None:
-            # The user has declared when observation ends, so an empty start or end of the log is not a gap. A log of
-            # rare events, such as deaths, may really have no records there.
+            # The user has declared when observation ends, so trust the log's first and last periods even if they are
+            # empty. A log of rare events, such as deaths, may really have no records in those periods.
             said, unlabelled = {gap: words for gap, words in said.items() if not gap.is_final}, {}
         gaps = tuple(said)
         touched = touches_gaps(problem, at, [question.target, *question.conditions, *own], {log.name: gaps})
@@ -185,7 +185,7 @@ def _gap(stretch: Stretch, clock: Clock) -> Gap:
 
 
 def _reach(problem: Problem, at: Indices, gaps: Sequence[Gap], is_skipped: Flags, first_day: int) -> int:
-    """Return the longest feature window, in microseconds, that overlaps a gap in the log for only a few rows.
+    """Return how long a feature's window may be, in microseconds, before many rows' windows reach a gap in the log.
 
     The result is never shorter than the target's horizon.
     """

@@ -48,7 +48,7 @@ _NEGATIVE_SHARES = (0.005, 0.3)
 # often filled in, a missing value can mean something: a runner with no race position did not finish.
 _MOST_MISSING = 0.6
 # Conditions such as "price is missing" are made only if at most this many numeric columns have missing values. If many
-# columns have gaps, a gap probably has no special meaning.
+# columns have them, a missing value probably has no special meaning.
 _MOST_WITH_GAPS = 2
 # The readability penalty for an "is missing" condition, which is harder to understand than other conditions.
 _MISSING_COST = 2.5
@@ -57,18 +57,18 @@ _MISSING_COST = 2.5
 # search uses at most `_MOST_MEASURES` of the measurements.
 _MOST_VALUE_COLUMNS, _MOST_LABELS, _MOST_MEASURES = 3, 300, 60
 # A table is in long format if one column names the measurement ("pulse", "weight") and a numeric column holds its
-# value. The names must explain this share of the variance of the values' ranks. The share is high because different
-# measurements have very different ranges. The required share is lower if the numeric column has a generic name
-# ("value"), and higher if it has a specific name ("price").
+# value. The measurement names must explain more than this share of the variance of the values' ranks. The share is high
+# because different measurements have very different ranges. It is lowered for a numeric column with a generic name
+# ("value"), and raised for one with a specific name ("price").
 _LEAST_EXPLAINED = 0.7
 # A numeric column counts as a measurement only if it has more than this many distinct values within a category. With
 # fewer, the column is a fixed attribute of the category, like a product's price.
 _FEWEST_VALUES = 5
-# Limits for recognising a running total. It falls (resets) in less than `_RARELY_FALLS` of its steps from one record to
-# the next, and it rises in more than `_FEWEST_RISES` steps.
+# Limits for recognising a running total. Each step from an entity's record to its next record is checked. The share of
+# steps that fall (resets) must be below `_RARELY_FALLS`. The number of steps that rise must exceed `_FEWEST_RISES`.
 _RARELY_FALLS, _FEWEST_RISES = 0.15, 50
-# A column holds a lasting state, such as a subscription plan, if it seldom changes between an entity's records: at most
-# this fraction as often as it would if the records were shuffled.
+# A column holds a lasting state, such as a subscription plan, if its value seldom changes from one record of an entity
+# to the next. The limit is this fraction of the number of changes that shuffled records would have.
 _STATE_CHANGES = 0.75
 # An id, such as an order number, groups records only if it has at least this many records per value on average.
 _RECORDS_PER_ROLLUP = 1.5
@@ -78,12 +78,12 @@ _RECORDS_PER_ROLLUP = 1.5
 class LogColumn:
     """A column of a log, with flags that describe its values.
 
-    Most flags are the result of the method of `Sequences` that has the same name. `comes_later` marks a time column
-    that is usually on or after its record's date, such as a delivery date.
+    Most flags come from the `Sequences` method of the same name. `comes_later` marks a time column that is usually on
+    or after its record's date, such as a delivery date.
 
-    In a long-format table, one column names a measurement (such as "pulse") and another holds its value. For the first
-    column, `names_measures` is True. For the second, `labelled_by` is the first column, and `labels` lists the
-    measurement names to use.
+    In a long-format table, a name column says what was measured (such as "pulse"), and a value column holds the result.
+    The name column has `names_measures` set. On the value column, `labelled_by` points to the name column, and `labels`
+    lists the measurement names to use.
     """
 
     profile: Profile
@@ -243,8 +243,8 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
         if profile.kind is Kind.LEVEL and not profile.declared and (spec.name, node, "sum") in predicted:
             # The user's target sums this column, so treat it as an amount, which features may also sum.
             profile = replace(profile, kind=Kind.AMOUNT)
-        # A column that rises steadily with time is normally dropped, because it acts like a date. But the predicted
-        # quantity is kept, because its past values are the best feature.
+        # A column that rises steadily with time is normally dropped, because it acts like a date. But if the target is
+        # this column's future value, keep the column: past sales are the best feature for predicting sales.
         is_predicted = problem.question.is_own_past(Aggregate("sum", spec, AllHistory(), None, node))
         may_be_a_date = not (problem.has_own_clocks or is_predicted)
         return _observe(profile, values, times, sequences, may_be_a_date=may_be_a_date)
@@ -255,8 +255,8 @@ def profile_history(problem: Problem, spec: TableSpec, batch: Batch, excluded: C
     columns = [recorded(*column) for column in stored]
     columns = _with_measures(columns) if spec.role == "events" else columns
     if spec.scheduled:
-        # An invoice number can group invoice lines into invoices. Such grouping is turned off for a table of planned
-        # events, such as bookings.
+        # Records can be grouped into larger units, such as invoice lines into invoices. This is turned off for a table
+        # of planned events, such as bookings.
         columns = [replace(column, makes_up_larger=False) for column in columns]
     formulas = _formulas(problem, spec, [c.profile for c in columns if not (c.profile.left_out or c.labelled_by)])
     columns += [recorded(spec.name, phrase(node, spec), node, Column(kind=kind)) for node, kind in formulas.items()]
@@ -311,7 +311,7 @@ def _observe(
 
 
 def _columns(problem: Problem, spec: TableSpec) -> Iterator[tuple[str, str, Node, Column]]:
-    """Yield the table name, name, formula and declaration of each column in a log and its lookup tables."""
+    """Yield (table name, column name, formula, settings) for each column in a log and its lookup tables."""
     if spec.rollup:
         yield from ((spec.name, name, Col(name), UNDECLARED) for name, _ in spec.rollup.columns)
         return

@@ -46,14 +46,14 @@ _ACTIVE_SHARE = 0.15
 # The shortest window must be at least this share of the target's horizon, because the last hour is of little use for
 # predicting the next year.
 _HORIZON_SHARE = 0.2
-# A long forecast horizon makes very short time windows less useful, so it sets a minimum window length. That minimum is
-# capped at this share of the median length of an entity's history.
+# The shortest window grows with the forecast horizon (see `_HORIZON_SHARE`). However long the horizon is, it never
+# requires a window longer than this share of the median length of an entity's history.
 _TENURE_SHARE = 0.12
 # The maximum number of window lengths for one log. With this many, the longest is already several hundred times the
 # shortest, and more would slow the search.
 _MOST_WINDOWS = 9
-# The longest window may start before the log's first record for at most this share of the prediction rows. Those rows
-# are skipped.
+# A prediction row is skipped if its longest window starts before the log's first record. The longest window is chosen
+# so that at most this share of the rows are skipped.
 _WARM_UP_SHARE = 0.15
 # A log counts as holding complete histories if few entities were already active when the log began. "Few" means that
 # those entities have less than this share of the prediction rows.
@@ -106,7 +106,7 @@ class LogTiming:
 def is_a_closed_cohort(problem: Problem) -> bool:
     """Return whether the entities start together and drop out gradually, like the patients in a trial.
 
-    If so, a row's date only shows how long its entity has been observed.
+    In such data, a row's date says nothing more than how long the row's entity has been observed.
     """
     if problem.has_own_clocks:
         return True

@@ -86,7 +86,7 @@ def with_shared_columns(spec: TableSpec, table: Table, columns: Mapping[str, Col
         added |= {name: replace(c, known=None) for name, c in spec.parent.table.columns if name in spec.inherited}
     added |= dict(spec.columns)
     # The user may declare "price" for a column that the table spells "Price". Generated features use the table's
-    # spelling, so the declaration is stored under both spellings.
+    # spelling, so the column's settings are stored under both spellings.
     return redeclared(spec, {table.own_name(name) or name: column for name, column in added.items()} | added)
 
 
@@ -118,7 +118,7 @@ def with_keys_as_ids(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
-    """Yield the columns of `table` that are used as join keys in the declaration `spec`."""
+    """Yield the columns of `table` that `spec` uses as join keys."""
     if spec.name == table:
         yield from spec.parent.columns if spec.parent else spec.key
         yield from (name for link in spec.links for name in link.columns)
@@ -127,7 +127,7 @@ def _keys_in(table: str, spec: TableSpec) -> Iterator[str]:
 
 
 def _as_ids(table: Table, keys: set[str], columns: Mapping[str, Column], but: Collection[object]) -> dict[str, Column]:
-    """Return a column declaration with an id kind for each key that would otherwise be treated as a quantity."""
+    """Return `Column` settings that mark key columns as ids, so that they are not treated as quantities."""
     own_key = table.source.primary_key
     keys = keys.union(*(key.columns for key in table.source.foreign_keys), own_key if len(own_key) == 1 else ())
     return {

@@ -36,10 +36,9 @@ _SHORTFALL_Z = 3.5
 # A date column normally must be nearly complete to serve as a table's time column. If the table has no such column, a
 # date column with up to this share of missing values is accepted.
 _MOST_MISSING_ALONE = 0.25
-# The values of a lookup record are hidden until a date in that record, such as the sign-up date. Two kinds of date
-# column are not used for this. In one, all the dates are at least this long before the first prediction time. Birth
-# dates are an example, and they would hide nothing. In the other, many dates are at least this long after the data
-# ends, so they must be planned dates.
+# A lookup record's values are read as null before a date in that record, such as the sign-up date. A date column is not
+# used for this if all its dates are this long before the first prediction time, as birth dates are. Nor is it used if
+# many of its dates are this long after the data ends, because those must be planned dates.
 _LONG_SECONDS = UNIT_SECONDS["y"]
 
 # The periods that a record may summarise, longest first. The offset "1d" is for weeks that start on Sunday.
@@ -52,8 +51,8 @@ _FEWEST_TIMES = 3
 def with_known_times(inputs: UserInputs, schema: Schema) -> Schema:
     """Prevent leakage from the tables that the user did not declare.
 
-    A table is dropped if the data does not show when its records became available. If a lookup record has a date, its
-    values are hidden until that date.
+    A table is dropped if the data does not show when its records became available. If a lookup table's record has a
+    date, the record's values are read as null until that date.
     """
     if schema.time is None or not schema.inferred:
         return schema
@@ -142,7 +141,8 @@ def _newest_are_waiting(counts: Floats) -> bool:
 
     If so, child records probably arrive some time after their parent, as returns do after an order.
     """
-    # Cap the counts, so that one parent with very many children cannot hide a shortage among the others.
+    # Cap the counts. Otherwise one new parent with very many children could make up for all the other new parents that
+    # have too few.
     counts = np.minimum(counts, max(np.quantile(counts, 0.99), 1)) if len(counts) else counts
     size = len(counts) // 3
     while size >= FEWEST_ROWS:
@@ -176,7 +176,7 @@ def data_span(database: Database, tables: Sequence[TableSpec], at: np.ndarray) -
 
 
 def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but: Collection[str] = ()) -> TableSpec:
-    """Declare that each lookup record's values are hidden until its date, such as a customer's sign-up date.
+    """Declare that a lookup record's values are read as null before its date, such as a sign-up date.
 
     `span` is the first prediction time and the end of the data, in seconds. `but` names date columns that must not be
     used, because their values get overwritten.
@@ -190,13 +190,13 @@ def with_record_date(lookup: TableSpec, table: Table, span: tuple[int, int], but
 
     known = {}
     if dates and (seconds[date := dates[-1]] > span[0] - _LONG_SECONDS).any():
-        # Also hide the time columns that are never later than `date`, such as a birth date. A later time, such as a
-        # closing date, is already hidden until that time has passed.
+        # The time columns that are never later than `date`, such as a birth date, also become available on `date`. A
+        # later time, such as a closing date, needs no rule here: it is already read as null until it has passed.
         earlier = [name for name in seconds if name != date and not (seconds[name] > seconds[date]).any()]
         known = dict.fromkeys([*facts, *earlier], date)
     for stamp in (name for name in seconds if name not in filled and not lookup.column(name).scheduled):
-        # `stamp` is a date that only some records have, such as an account's closing date. Some columns, such as the
-        # closing reason, are filled in only when `stamp` is. Those columns become available on that date.
+        # `stamp` is a date that only some records have, such as an account's closing date. A column that is filled in
+        # only for those records, such as the closing reason, becomes available on that date.
         is_open = seconds[stamp].is_null().to_numpy()
         for name in facts:
             is_set = table.column(name, lookup.column(name)).is_not_null().to_numpy()
@@ -234,8 +234,8 @@ def _period_of(spec: TableSpec, problem: Problem, only_if_needed: bool) -> str |
     for period, offset in _PERIODS:
         if (period == "1h" and some.dtype == pl.Date) or not _are_starts(some, period, offset):
             continue
-        # A record dated on a Sunday could summarise the week that starts on that day, or the week that ends on it. A
-        # wrong guess would spoil the labels if the target reads this table, so no period is returned then.
+        # A weekly record dated on a Sunday could cover the week before that day or the week after it. If the target
+        # reads this table, a wrong guess would spoil the labels, so don't guess.
         if offset != "0d" and is_predicted:
             return None
         is_needed = not _are_starts(at.unique(), period, offset)

@@ -24,9 +24,9 @@ def read_schema(inputs: UserInputs) -> Schema:
 
 
 def link_tables(inputs: UserInputs) -> Schema:
-    """Infer how the tables join. These steps also work if only the first records of each table are given."""
-    # Prediction rows cannot be generated until the schema is known. Until then, the log's own keys and times serve as
-    # the prediction rows.
+    """Infer how the tables join. The first few records of each table are enough for this."""
+    # If the prediction rows are to be generated from a log, the schema is needed first. So that log's keys and times
+    # stand in for the prediction rows here.
     rows = keys_and_times(inputs.database, inputs.rows) if isinstance(inputs.rows, TableSpec) else inputs.rows
     schema = Schema(rows, AT if inputs.log else inputs.time, inputs.named_entity, inputs.columns, inputs.declared)
     schema = replace(schema, unused=inputs.unread)

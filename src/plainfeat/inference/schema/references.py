@@ -119,7 +119,7 @@ class References:
         return reach > MAJORITY and len(ids) < SIZEABLE_SHARE * np.abs(ids.to_numpy()).max()
 
     def end_together(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether `column` holds integers from `other_column` that span nearly the range of `other_column`.
+        """Return whether most integers in `column` occur in `other_column`, and cover nearly its whole range.
 
         Unrelated columns rarely have the same range.
         """
@@ -184,11 +184,11 @@ class References:
         return column != self._own_id(table) and self.hold_the_same_ids(table, column, target, key)
 
     def hold_the_same_ids(self, table: str, column: str, other: str, other_column: str) -> bool:
-        """Return whether the values of two columns show that they hold the same ids.
+        """Return whether two columns hold the same ids.
 
-        Sharing a range of integers, such as 1 to 100, is weak evidence. If there is no other evidence, the name of
-        `column` decides. For example, the result is False if `column` is named after a table, or has a name such as
-        "age".
+        Two columns can share a range of integers, such as 1 to 100, by chance. If that range is the only evidence, the
+        name of `column` decides. For example, a column named "age" gives False. So does a column that is named after a
+        table.
         """
         if self.meet_by_values(table, column, other, other_column):
             return True
@@ -212,7 +212,7 @@ class References:
         return is_inside and len(self._ids(table, column)) >= needed
 
     def _reach(self, table: str, column: str, other: str, other_column: str) -> float:
-        """Return the range of the values that both columns have, divided by the range of `other_column`."""
+        """Return the range (max - min) of the ids found in both columns, divided by the range of `other_column`."""
         own, ids = self._ids(table, column), self._ids(other, other_column)
         found = own.filter(own.is_in(ids.implode()))
         return float(np.ptp(found.to_numpy().astype(float)) / max(np.ptp(ids.to_numpy().astype(float)), 1))

@@ -21,22 +21,23 @@ from plainfeat.tables.formats.databases import DatabaseTable
 from plainfeat.tables.parsing.number_times import EPOCHS
 from plainfeat.thresholds import LARGE_SAMPLE, NOTABLE_SHARE
 
-# A table with no times and fewer records per key than this is probably a lookup with a few accidental duplicates.
+# A table with no time column is probably a lookup table if its mean number of records per key is below this. The limit
+# is above 1 to allow for a few accidental duplicates.
 _SEVERAL = 1 + NOTABLE_SHARE
 
 _Step = Callable[[str], list[TableSpec]]
 
 
 def with_roles(inputs: UserInputs, schema: Schema) -> Schema:
-    """Return the schema with an inferred declaration for each undeclared table that can be joined by a key."""
+    """Return the schema with a `TableSpec` inferred for each undeclared table that can be joined by a key."""
     return _Roles(inputs, schema).assign() if inputs.undeclared else schema
 
 
 class _Roles:
-    """Infers a declaration for each undeclared table, from the way in which the table can be joined.
+    """Infers the role and the join keys of each table that the user did not declare.
 
     It first tries a direct join to the main table. Next it tries the table as a child of a joined table (order items of
-    orders), and last as a lookup that a joined table refers to.
+    orders), and last as a lookup table that a joined table refers to.
     """
 
     def __init__(self, inputs: UserInputs, schema: Schema) -> None:
@@ -75,10 +76,10 @@ class _Roles:
         return replace(self._schema, tables=tuple(tables), inferred=inferred, unused=self._unused, doubts=self._doubts)
 
     def _settle_minor_doubts(self) -> None:
-        """Resolve the open questions about small database tables, without asking the user.
+        """Resolve doubts about how to join or declare small database tables, without asking the user.
 
-        A table is small if it has fewer records than the largest log that has no open question. If a join was found for
-        the small table, the declaration that was inferred is kept. Otherwise the table is marked as unused.
+        A table is small if it has fewer records than the largest log that is not in doubt. A small table that has a
+        join keeps its inferred declaration. One with no join is marked as unused.
         """
         logs = (name for name, specs in self._joined.items() if specs[0].role != "lookup" and name not in self._doubts)
         longest = max((self._tables[name].height for name in logs), default=0)
@@ -89,17 +90,19 @@ class _Roles:
                     self._unused[name] = doubt
 
     def _place(self, step: _Step, name: str) -> bool:
-        """Try to declare the table with `step`. Return whether it ends up declared, ambiguous or unused."""
+        """Try to infer the role of the table `name`, using `step`. Return whether the table is finished.
+
+        A table is finished once it is joined, found to be ambiguous, or marked as unused.
+        """
         if specs := step(name):
             self._joined[name] = specs
         return any(name in placed for placed in (self._joined, self._doubts, self._unused))
 
     def _with_own_time(self, name: str) -> list[TableSpec]:
-        """Declare the table as a log or lookup that joins the main table directly. Return [] if it is neither."""
+        """Return specs for the table as a log or lookup table that joins the main table directly, or []."""
         if (sampled := self._inputs.sampled.get(name)) and sampled.parent:
-            # When the data was sampled to fit in memory, the parent table's key and time were copied into this child
-            # table. They would be mistaken for the child's own columns, so reuse the declaration that was made for
-            # sampling.
+            # Sampling a large child table copies the parent table's key and time into it. Those copies could be
+            # mistaken for the child's own columns. So reuse the table settings that were inferred before sampling.
             return [sampled] if sampled.parent.is_lookup or sampled.parent.table.name in self._joined else []
         if not (ways := self._ways(name)) or not self._has_readable_dates(name):
             return []
@@ -167,7 +170,8 @@ class _Roles:
         """Return the possible joins between the table `name` and the main table.
 
         Several joins are allowed if they link the same kind of entity in different roles, such as an account as sender
-        and as receiver. Otherwise an ambiguity is recorded, and only the first join is returned.
+        and as receiver. If the joins conflict instead, return only the first, and save a message that asks the user to
+        choose.
         """
         ways = self._keys.ways(name)
         share_a_side = all(way.key == ways[0].key or way.on == ways[0].on for way in ways)
@@ -241,9 +245,8 @@ class _Roles:
         lookups = {name: specs[0] for name, specs in self._joined.items() if specs[0].role == "lookup"}
 
         def lookup_for(reference: KeyReference) -> TableSpec:
-            # `reference.columns` is the foreign key, such as `product_id`, and is used as the main table's side of the
-            # join. If the lookup's own key, such as `id`, were used, the lookup would wrongly join any main table with
-            # an `id` column.
+            # Join the lookup to the main table on the foreign key's name, such as `product_id`. Joining on the lookup's
+            # own key name, such as `id`, would wrongly match any main table that has an `id` column.
             way = RowJoin(reference.ids, reference.columns)
             return lookups.get(reference.target) or self._declare("lookup", reference.target, way)
 
@@ -253,8 +256,8 @@ class _Roles:
             is_inferred = spec.name in self._inputs.undeclared
             if spec.parent and is_inferred:
                 spec = replace(spec, parent=replace(spec.parent, table=linked(self._joined[spec.parent.table.name][0])))
-            # `lookups` holds the lookup tables that join the main table directly, so features can already use them.
-            # Only logs that the user did not declare get links to `lookups`. Other tables get links only to `unjoined`.
+            # `lookups` join the main table directly, so features can already use them. So only an undeclared log gets
+            # links to them. Declared tables and lookup tables get links only to the `unjoined` tables.
             near = [*lookups, *unjoined] if is_inferred and spec.role != "lookup" else unjoined
             spec = _with_links(spec, near, unjoined, self._references, lookup_for)
             needs_dates = is_inferred and spec.is_untimed and not spec.parent and self._schema.time is not None
@@ -289,7 +292,8 @@ class _Roles:
     def _check_sample(self) -> None:
         """Record an ambiguity for each table that was sampled by one key but joins by another.
 
-        Such a sample holds only part of each entity's history, so features would be wrong.
+        For example, orders sampled by shop include only some of each customer's orders, so features for a customer
+        would be wrong.
         """
         if not self._inputs.sampled:
             return
@@ -329,7 +333,7 @@ def _with_links(
         return reference.is_declared, target.height, len(target.names), reference.target
 
     def tree(root: TableSpec, reached: set[str]) -> TableSpec:
-        """Link lookups breadth first, so that each is attached to the nearest table that refers to it."""
+        """Link lookup tables breadth first, so that each is reached from `root` by the fewest joins."""
         branches: dict[str, list[KeyReference]] = {}
         queue = [root]
         for source in queue:
@@ -356,7 +360,7 @@ def _with_links(
 
 
 def with_role_names(inputs: UserInputs, schema: Schema) -> Schema:
-    """Label each join to the same table (such as by sender and by receiver), for use in feature descriptions."""
+    """Name the joins of a table that is joined in several ways, so descriptions can say "transfers as sender"."""
     if not inputs.is_searched:
         return schema
     tables = (_named_by_key(rewrite_table(spec, _with_distinct_links), schema.tables) for spec in schema.tables)
@@ -364,7 +368,7 @@ def with_role_names(inputs: UserInputs, schema: Schema) -> Schema:
 
 
 def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
-    """Add the key to the label of a table that is declared with several keys, as in "transfers as sender"."""
+    """If a table is declared several times with different keys, label it by its key: "transfers as sender"."""
     twins = [other for other in tables if other.name == spec.name]
     if spec.label or spec.rollup or spec.role == "lookup" or len(twins) < 2:
         return spec
@@ -377,11 +381,10 @@ def _named_by_key(spec: TableSpec, tables: Sequence[TableSpec]) -> TableSpec:
 
 
 def _with_distinct_links(spec: TableSpec) -> TableSpec:
-    """If a lookup table has two links to the same other lookup table, store each link's join columns in its `on`.
+    """Tell apart a lookup table's links to the same target table, by storing each link's join columns in `on`.
 
-    For example, flights link to airports by origin and by destination. In the path from an event to its flight to an
-    airport, a formula spells out only the first link. So `on` is needed to tell the origin airport from the destination
-    airport.
+    For example, an event links to a flight, and the flight links to two airports: origin and destination. A formula
+    names the columns of the event's link only. So `on` must say which of the two airports is meant.
     """
     counts = Counter(link.lookup for link in spec.links)
     links = (

@@ -44,9 +44,9 @@ class RowKeys:
         else:
             ways = declared or self._by_names(name, named)
         guessed = [] if declared else list(self._by_references(name, are_declared=False))
-        # Also add each guessed join that has the same columns as a known join in one of the two tables. For example,
-        # payments may join a customer by "sender" and also by "receiver". Matching names rarely finds such a second
-        # join.
+        # A table can join in two ways: payments join a customer by "sender" and also by "receiver". Matching column
+        # names rarely finds the second way. So add each guessed join that has the same `on` or the same `key` as a join
+        # in `ways`.
         ways += [each for each in guessed if not ways or any(each.on == w.on or each.key == w.key for w in ways)]
         if not declared:
             keys = [way.on for way in ways] or ([entity] if entity else [(name,) for name in self._row_names])
@@ -80,8 +80,8 @@ class RowKeys:
     def _fewest_records(self, name: str, ways: list[RowJoin]) -> list[RowJoin]:
         """Return the joins whose key is unique in the table `name`, or all of `ways` if there are none.
 
-        For example, a customer should be joined to their own record, and not to the records of the customers whom they
-        referred.
+        For example, in a table of customers, a join on "customer_id" finds the customer's own record. A join on
+        "referred_by" would find many other customers.
         """
         return [way for way in ways if not self._references.repeats(name, *way.key)] or ways
 

@@ -35,8 +35,8 @@ _TAPERED = 0.03
 # The rows count as sorted by a date column if less than this share of consecutive rows are out of order.
 _OUT_OF_ORDER = 0.25
 
-# To test whether the outcome changes over time, the rows are split into each of these numbers of time bins. A few wide
-# bins reveal a trend, and many narrow bins reveal brief changes.
+# To test whether the outcome changes over time, the rows are split into 6 time bins, then 30, then 200. A few wide bins
+# reveal a trend, and many narrow bins reveal brief changes.
 _STRETCHES = (6, 30, 200)
 # The outcome counts as changing over time if time bins explain more than `_LEAST_MOVEMENT` of its variance beyond
 # chance, with a p-value below `_MOVEMENT_P_VALUE`.
@@ -49,9 +49,9 @@ _YEARS = (1800, 2100)
 # The test for panel data (the same entities observed in each period) is stricter if there are fewer (entity, period)
 # pairs than this, because a few pairs can look regular by chance.
 _FEWEST_CELLS = 40
-# With fewer rows than this per period, the data counts as a panel (the same entities in each period) only if the
-# periods are evenly spaced. The reason is that `_is_panel` looks for steady row counts, and sees only periods that have
-# rows. A few rows on random dates would pass that test, since nearly every date that occurs has one row.
+# `_is_panel` looks for a steady number of rows per period, and ignores periods with no rows. So a few rows on random
+# dates look steady: nearly every date that occurs has one row. To rule that out, a panel with fewer rows per period
+# than this must also have evenly spaced periods.
 _ROWS_IN_A_PERIOD = 4
 # A column's distinct numbers count as consecutive if at least this share of the steps between them are 1. Some jumps
 # are allowed, as from 20214 (2021, quarter 4) to 20221.
@@ -142,7 +142,8 @@ def has_jumps(numbers: Floats, outcomes: Floats) -> bool:
     places, sizes = np.unique(numbers, return_inverse=True, return_counts=True)[1:]
     if len(sizes) < FEWEST_ROWS or not values_repeat(len(sizes), len(numbers)):
         return False
-    # With few distinct values the median squared jump is noisy, so the threshold is raised.
+    # The test below looks at the median squared jump. With few distinct values that median is noisy, so its threshold
+    # (`least`) is higher.
     least = _MEDIAN_SQUARE * (1.5 + 10 / np.sqrt(len(sizes)))
     for column in ranks(outcomes).T:
         means = group_means(places, column)
@@ -167,8 +168,8 @@ def period_columns(
     calendar = {name: times for name, times in dates.items() if np.isfinite(times).all()}
     calendar |= {name: values for name, values in numbers.items() if _are_years(values)}
     labels = [name for name in columns if columns[name].dtype == pl.String or name in numbers]
-    # Sort the possible member columns (such as country) by their number of distinct values. If several of them form a
-    # panel with the same period column, `found` keeps the last, which has the most distinct values.
+    # Several columns, such as continent and country, may each identify the entities of a panel. `found` keeps the last
+    # match, so `labels` is sorted to put the column with the most distinct values last.
     labels = [name for name in labels if name not in calendar and values_repeat(distinct[name], len(outcomes))]
     labels.sort(key=distinct.__getitem__)
     members, outcome_ranks = cache(lambda name: numbered(columns[name])), ranks(outcomes)
@@ -192,9 +193,9 @@ def period_columns(
     for name, member in product(counters, labels):
         if name == member or len(outcomes) > 2 * distinct[name] * distinct[member] or not is_smooth(name):
             continue
-        # An entity id has no order, so the outcome should not change smoothly with `member`. If it does, the two
-        # columns are probably settings of an experiment, such as dose and temperature. The same is assumed if `member`
-        # is numeric and has too few values to test.
+        # `member` is the possible entity id. Ids have no order, so the outcome should not change smoothly with it. If
+        # the outcome does, `name` and `member` are probably settings of an experiment, such as dose and temperature.
+        # The same is assumed if `member` is numeric and has too few values to test.
         is_setting = member in numbers and (distinct[member] < _FEWEST_PERIODS or is_smooth(member))
         if not is_setting and _counts_periods(members(member), numbers[name]):
             found[name] = (numbers[name], members(member))
@@ -229,10 +230,11 @@ def _whole_numbers(columns: Mapping[str, pl.Series]) -> dict[str, Floats]:
 
 
 def _one_of_each_unit(groups: Indices, others: list[Indices]) -> Indices:
-    """Return the index of one row for each unit, such as a person, whose rows all lie in one of the `groups`.
+    """Return the index of one row for each unit, such as a person.
 
-    For example, all rows of one person have the same age. `others` holds the groupings that could define the units. The
-    coarsest suitable grouping is used. If no grouping is suitable, every row is a unit.
+    `others` holds the groupings that could define the units. A grouping is suitable if it is much finer than `groups`
+    and each unit lies in one group, as a person has one age. The coarsest suitable grouping is used. If there is none,
+    every row is a unit.
     """
     finer = [
         units
@@ -296,16 +298,16 @@ def lifetimes(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def end_together(records: pl.DataFrame, silence: float) -> bool:
-    """Return whether many entities have a record shortly before the log's end: within the duration `silence`.
+    """Return whether many entities have a record in the last part of the log, whose length is `silence`.
 
-    This suggests that the entities share one calendar. If time were each entity's age, the entities would end at
-    different times.
+    If so, the entities probably share one calendar. If time were each entity's age, the entities would end at different
+    times.
     """
     firsts, lasts = lifetimes(records).drop("entity").to_numpy().T
     middle = np.median(records["time"].to_numpy())
     in_the_middle, at_the_end = np.sum((firsts <= middle) & (middle <= lasts)), np.sum(lasts >= lasts.max() - silence)
     # If entities keep joining and leaving, few are active at any one time. So the number active at the end is compared
-    # with the numbers active at the start and in the middle. Even when time is an age, a few entities reach the highest
-    # age by chance. `at_the_start` has a minimum, so that those few are not enough.
+    # with the numbers active at the start and in the middle. The lower limit on `at_the_start` stops a false result
+    # when time is an age, and a few entities reach the highest age by chance.
     at_the_start = max(int(np.sum(firsts <= firsts.min() + silence)), SIZEABLE_SHARE * len(firsts))
     return bool(at_the_end > max(LARGE_DROP * min(in_the_middle, at_the_start), 1))

@@ -42,7 +42,7 @@ _NEAR_GAPS = 2
 
 
 def with_dependence(problem: Problem, test: object = None) -> Problem:
-    """Return the problem with its entities and its time column inferred from the data, to decide how rows are split.
+    """Infer each row's entity and the time column, and return `problem` with both. They decide how rows are split.
 
     `test` is the `test` option of `discover`, with which the user can choose the test rows.
     """
@@ -52,9 +52,9 @@ def with_dependence(problem: Problem, test: object = None) -> Problem:
     groups = None if problem.question.entity else _groups(problem, columns)
     problem = _with_clock(problem, columns, problem.entities if groups is None else groups.numbers, test)
     if not problem.question.entity:
-        # With a split by time, one entity may safely have both training rows and test rows, so only duplicate rows are
-        # kept together. The exception is a label that hardly changes within an entity. The training rows would then
-        # reveal the test labels, so each entity stays together.
+        # With a split by time, an entity may safely have rows in both training and test. So only duplicate rows are
+        # kept on one side of the split. But if the label hardly changes within an entity, its training rows would
+        # reveal its test labels. Then all its rows are kept on one side.
         is_forward = problem.at is not None and problem.question.split != "random"
         if groups and is_forward and within_share(groups.numbers, problem.outcomes) >= FIXED_VARIANCE:
             groups = find_copies(columns, problem.labels)
@@ -218,8 +218,8 @@ def with_shared_clock(problem: Problem, tables: Sequence[TableSpec]) -> Problem:
     logs = [spec for spec in tables if spec.role == "events" and spec.time_unit and not spec.parent]
     records = [_records(problem, spec) for spec in logs if spec.on == problem.question.entity]
     records = records or [pl.DataFrame({"entity": problem.entities, "time": problem.at})]
-    # Jumps in the outcome suggest a shared calendar. An outcome changes smoothly with age, but it can jump for all
-    # entities in one calendar week.
+    # Time may be a calendar that all entities share, or each entity's own age. Jumps in the outcome suggest a calendar:
+    # a holiday week affects all entities at once, while the effect of age is smooth.
     is_shared = any(map(_end_together, records)) or has_jumps(problem.at.astype(np.float64), problem.outcomes)
     if not is_shared or np.ptp(problem.at) == 0:
         return problem

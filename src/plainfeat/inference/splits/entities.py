@@ -20,21 +20,21 @@ FEWEST_ENTITIES = FEWEST_CASES
 # counts as constant. Below `STEADY_VARIANCE`, it counts as nearly constant. For classes, "nearly constant" uses the
 # higher `_STEADY_CLASS_VARIANCE`, because one wrong label in twenty already gives a share of 0.2.
 FIXED_VARIANCE, STEADY_VARIANCE, _STEADY_CLASS_VARIANCE = 0.01, 0.1, 0.25
-# A column with at most `MOST_CATEGORIES` distinct values can be an id only if it averages at most this many rows per
-# value.
+# A column with few distinct values (at most `MOST_CATEGORIES`) is usually a category. It can be an id only if each
+# value has at most this many rows on average.
 _FEW_ROWS_EACH = 15
-# In an id column, a value with this many times as many rows as the median value is a status, such as "unknown", and not
-# the id of one entity.
+# An id is treated as a placeholder, such as "unknown", only if its row count is more than this multiple of the median
+# row count per id.
 _SPIKE_FACTOR = 10
-# A column counts as an id only if the outcome is "rough" along the column's sorted values. The `roughness` function
-# gives about 1 for an arbitrary id, and about 0 if the outcome changes smoothly. `ID_ROUGHNESS` is the minimum for a
-# single id column. `_FINGERPRINT_ROUGHNESS` is the minimum for columns that identify an entity only in combination,
+# A column counts as an id only if similar values of it have unrelated outcomes. `roughness` measures this: it is about
+# 1 for an arbitrary id, and about 0 if the outcome changes smoothly with the column. `ID_ROUGHNESS` is the minimum for
+# a single id column. `_FINGERPRINT_ROUGHNESS` is the minimum for columns that identify an entity only in combination,
 # such as age and height. It is lower because such columns may also have a real, smooth effect on the outcome.
 ID_ROUGHNESS, _FINGERPRINT_ROUGHNESS = 0.5, 0.15
 # Limits on the cost for wide tables. At most `_FINGERPRINT_COLUMNS` columns are combined to identify an entity, and at
 # most `_COLUMNS_COMPARED` are compared to find duplicate rows.
 _FINGERPRINT_COLUMNS, _COLUMNS_COMPARED = 10, 30
-# Identical rows are true duplicates only if the natural log of the probability of a chance match is below this.
+# Identical rows count as duplicates only if a match by chance is unlikely: its log probability must be below this.
 _CHANCE_LOG_PROBABILITY = -5
 
 
@@ -47,7 +47,7 @@ class Groups:
 
 
 def numbered(*columns: pl.Series) -> Indices:
-    """Number the distinct combinations of values from 0, in order of appearance. Null counts as a value."""
+    """Give each distinct combination of values a number: 0, 1, ... in order of appearance. Null is a value too."""
     frame = by_position(columns)
     firsts = frame.with_row_index("row").select(pl.first("row").over(frame.columns)).to_series().to_numpy()
     return np.asarray(np.cumsum(firsts == np.arange(len(firsts)))[firsts] - 1, np.intp)
@@ -67,8 +67,8 @@ def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_class
     The id may consist of several columns.
     """
     limit, height = _STEADY_CLASS_VARIANCE if are_classes else STEADY_VARIANCE, len(outcomes)
-    # Use ranks for a numeric outcome. If it has a long tail, a few very large entities dominate the variance, and the
-    # variance within entities would always look small.
+    # Use ranks for a numeric outcome. With a long tail, a few entities with huge outcomes would make the total variance
+    # huge, and the variance within entities would always look small beside it.
     outcomes = outcomes if are_classes else ranks(outcomes)
     distinct = {name: values.n_unique() for name, values in columns.items() if not values.dtype.is_temporal()}
     repeating = [name for name, count in distinct.items() if 1 < count <= (1 - SIZEABLE_SHARE) * height]
@@ -77,8 +77,8 @@ def find_groups(columns: Mapping[str, pl.Series], outcomes: Floats, *, are_class
     for name in (name for name in reversed(repeating) if distinct[name] >= FEWEST_ENTITIES):
         if _is_lopsided(columns[name]):
             # This column is a category, such as a product type, and not an id. If the category determines the outcome,
-            # then any groups inside a category have a nearly constant outcome too. They would all look like entities,
-            # so the search stops.
+            # then even a meaningless group of rows within one category has a nearly constant outcome. Such a group
+            # would be mistaken for an entity, so stop looking for entities.
             if within_share(numbered(columns[name]), outcomes) < 2 * limit:
                 return None
             continue

@@ -24,14 +24,14 @@ from plainfeat.thresholds import SMALL_SHARE, STRAY_SHARE
 _LAW_LIKE = 0.75
 # A model with clipped predictions is refitted in a loop. The loop stops if the loss falls by less than this fraction.
 _LEAST_BOUND_GAIN = 0.005
-# In a refit, a row whose prediction is clipped to a bound keeps this fraction of its weight. With a weight of 0,
-# nothing would stop the fitted effects from moving far from the data in those rows.
+# Predictions outside the bounds are clipped, and the model is refitted with those rows at this fraction of their
+# weight. With a weight of 0, nothing would keep the unclipped predictions for those rows near their outcomes.
 _CLIPPED_WEIGHT = 0.02
 # A fitted curve may turn from rising to falling, or the reverse, only if its change after the turn is at least this
 # many standard errors, and at least `SMALL_SHARE` of the curve's range.
 _CLEAR_TURN = 2.5
-# Outliers often make a curve turn near its end, where there are few rows. So the standard error of a rise or fall at
-# such an end is multiplied by this factor. The rise or fall is flattened unless it is still significant.
+# A few outliers can make a curve change direction near either end, where there are few rows. So the standard error of
+# that last rise or fall is multiplied by this factor. If it is then not significant, that part is made flat.
 _TAIL_FACTOR = 3.0
 
 
@@ -121,7 +121,7 @@ class _Fit:
         """Tune the regularisation of each group of coefficients on a sample of rows. Then refit on all rows."""
         widths = [part.shape[1] for layout in self.layouts for part in layout.parts]
         # In data over time (`drift` is set), each entity has many correlated rows. The tuning treats the rows as
-        # independent, so it can mistake noise for signal. It may therefore only make the regularisation stronger.
+        # independent, so it can mistake noise for signal. For such data, the regularisation may only get stronger.
         factors = size_factors(self.solution, widths, may_grow=not self._sample.drift)
         self._matrices = [matrix * factors[self.design.columns_of(term)] for term, matrix in enumerate(self._matrices)]
         self.design, self.solution = self._solved(self.solution.coefficients / factors[:, None])
@@ -129,7 +129,7 @@ class _Fit:
     def fit_to_bounds(self, bounds: tuple[float | None, float | None]) -> None:
         """Refit the model, with a low weight for rows whose predictions are outside `bounds`.
 
-        Clipping will correct much of those rows' error, so that error should not distort the effects.
+        Those predictions will be clipped to `bounds`, so the effects need not bend to bring them closer.
         """
         sample, limits = self._sample, limits_of(bounds)
 

@@ -32,15 +32,14 @@ from plainfeat.models.value_names import curve_groups
 
 # The prior standard deviation of a sudden jump in a curve. It is so large that the jump is hardly regularised.
 _JUMP_SIZE = 10.0
-# A regression column is dropped only if its coefficient could not be estimated even with this many times more rows. The
-# factor is large because tuning may later weaken the regularisation, and a coefficient then needs fewer rows to move
-# away from 0.
+# A regression column is dropped only if even this many times more rows could not estimate its coefficient. The factor
+# is large because tuning may later weaken the regularisation, and fewer rows are then enough.
 _HEADROOM = 300
 # In the final fit, the most flexible curves get this many times more knots. Needless knots are removed afterwards.
 _FINENESS = 3
-# Each group's curve may be a multiple of one shared curve. All the multipliers are then divided by the first group's
-# multiplier. If the first multiplier is below this fraction of the largest, the groups are reordered, to avoid dividing
-# by a small number.
+# Each group's curve may be a multiple of one shared curve. The multipliers are rescaled by dividing them by the first
+# group's multiplier. If that multiplier is below this fraction of the largest, the group with the largest multiplier is
+# put first, to avoid dividing by a small number.
 _SMALLEST_FIRST = 0.2
 
 

@@ -39,8 +39,8 @@ _DEPARTURE = 0.45
 # Ordered groups, such as small, medium and large, are placed evenly from 0 to 1. The prior correlation of two groups'
 # curves is `exp(-distance / _CORRELATION_LENGTH)`.
 _CORRELATION_LENGTH = 0.5
-# For speed, a curve's regression columns are reduced to their leading principal components. These are the smallest
-# eigenvalue that is kept, and the largest number of components.
+# For speed, a curve's regression columns are reduced to their leading principal components. A component is kept only if
+# its eigenvalue is at least `_LEAST_EIGENVALUE`, and at most `_MOST_COLUMNS` are kept.
 _LEAST_EIGENVALUE, _MOST_COLUMNS = 0.3, 60
 # A positive feature is skewed when its upper tail is this many times longer than its lower one.
 _SKEWED_TAIL_RATIO = 1.6

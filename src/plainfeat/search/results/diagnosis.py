@@ -21,7 +21,8 @@ _PERIODS = 6
 # In each fold, a kept feature is compared with its alternatives. An alternative with at least this absolute rank
 # correlation with the feature is a near copy, and is left out of the comparison.
 _SAME_PICK = 0.8
-# A kept feature is compared with this many of its best alternatives, to see whether each fold would choose it too.
+# In each cross-validation fold, a kept feature is compared with this many of its best alternatives, to see whether the
+# feature would still be chosen.
 _RIVALS = 2
 
 Source = tuple[str | None, str | None]

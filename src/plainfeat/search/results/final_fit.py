@@ -33,8 +33,8 @@ from plainfeat.search.validation.holdout import usable_rows
 # Before target encoding, an outcome may be divided by the combined effect of the other features. This minimum keeps
 # that divisor away from 0.
 _SMALLEST_FACTOR = 0.05
-# The printed model (the scorecard) has a maximum number of lines. If each time period has its own baseline, this many
-# lines are reserved for those baselines. They also get any lines that the features don't use.
+# The printed model (the scorecard) has a maximum number of lines. If each time period has its own baseline, the
+# baselines get this many lines, plus any lines that the features don't use.
 _FEWEST_PERIOD_LINES = 5
 
 
@@ -168,9 +168,9 @@ def _term_plan(name: str, node: Node, values: pl.Series, plan: FitPlan) -> TermP
         if values.dtype == pl.String:
             raise PlainfeatError(f'monotone needs an order for "{name}". Declare its levels, from lowest to highest.')
         order = tuple(sorted(common_levels(values, len(values)).levels))
-    # Do not extrapolate the effect of a ratio that has a monotone constraint. The constraint assumes that a larger
-    # divisor lowers the ratio. But new data may have negative ratios, for which the opposite is true: -6 / 3 is greater
-    # than -6 / 2.
+    # The effect of a ratio with a monotone constraint is not extrapolated, because new data may have negative ratios.
+    # The constraint assumes that a larger divisor lowers the ratio. For a negative ratio the opposite is true: -6 / 3
+    # is greater than -6 / 2.
     is_ratio = any(isinstance(part, Call) and part.operation in DIVISIONS for part in walk(node))
     is_users, may_extend = candidate.name is not None, not (direction and is_ratio)
     return TermPlan(name, fingerprint(node), shape, values, direction, is_users, order, may_extend, candidate.is_scaled)
@@ -190,7 +190,7 @@ def _adjusted_target(name: str, recipe: Recipe, fit: _Attempt, sample: TrainingR
     expected: Floats = model.scale.expected(model.scores({**values, name: usual}, len(own)))[:, recipe.output]
     if model.scale is Scale.ADDS:
         return WeightedTarget(own - expected + expected.mean(), weights)
-    # Each outcome is divided by its factor, so a tiny factor gives a huge value. Multiplying the weight by the factor
-    # stops that row from dominating: a group's weighted mean is then sum(outcomes) / sum(factors).
+    # A row's factor is the combined effect of the other features. Dividing by a tiny factor gives a huge value, so the
+    # row's weight is multiplied by the factor. A group's mean is then sum(outcomes) / sum(factors).
     factors = np.maximum(expected / expected.mean(), _SMALLEST_FACTOR)
     return WeightedTarget(own / factors, factors * weights)

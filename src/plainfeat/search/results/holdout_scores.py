@@ -137,8 +137,8 @@ def naive(problem: Problem, known: Indices, weights: Floats, new: Batch) -> tupl
     window = min(windows, key=lambda w: weights @ (repeating(w, seen) - outcomes)[:, 0] ** 2)
     predictions = repeating(window, new)
     if not np.ptp(predictions):
-        # Repeating the past is useless if every row has the same past value, so predict the mean training outcome
-        # instead. In churn, for example, every customer was active in the previous period.
+        # If every row has the same past value, repeating that value is a useless baseline. In churn, for example, every
+        # customer was active in the previous period. So predict the mean training outcome instead.
         return _AVERAGE, np.tile(average, (rows, 1))
     return f"Repeating {window_phrase(window).partition(' ')[2]}", predictions
 

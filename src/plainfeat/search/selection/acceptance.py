@@ -38,7 +38,8 @@ _FAR_APART = 5.0
 class Accepted:
     """A candidate feature that was accepted into the model.
 
-    `gain` is the fall in loss from adding it. `margin` = gain - complexity penalty - gain of its simpler components.
+    `gain` is the fall in loss from adding the feature. `margin` is `gain` minus the complexity penalty, and minus the
+    gain of the feature's simpler components.
     """
 
     gain: Gain
@@ -109,8 +110,8 @@ def _regroups(first: Binned, second: Binned) -> bool:
     """Return whether one feature is only a coarser version of the other, such as age group and age."""
     if first.candidate.interaction or second.candidate.interaction or not (first.is_unordered or second.is_unordered):
         return False
-    # A target encoding is noisy, so its overlap with the column that it encodes is weaker than that of an exact
-    # regrouping. It therefore gets a lower threshold.
+    # A target encoding is noisy, so it is never perfectly associated with the column that it encodes. It therefore
+    # needs a lower association than other features do.
     is_noisy = first.candidate.is_target_encoding or second.candidate.is_target_encoding
     return overlap(first, second) >= (SETTINGS.same_groups_overlap if is_noisy else SETTINGS.overlap_cost[1])
 
@@ -146,7 +147,7 @@ class Evaluator:
     def charge(self, member: Binned, gain: float, cost: float) -> float:
         """Return the complexity penalty, as a fall in loss that the candidate must achieve.
 
-        `cost` measures how hard the candidate is to read. The penalty grows exponentially with it, up to a limit.
+        `cost` measures how hard the candidate is to read. The penalty grows exponentially with `cost`, up to a limit.
         """
         left = self._loss_after(gain)
         explained = max(self._objective.baseline_loss - left, 0)
@@ -187,15 +188,16 @@ class Evaluator:
     def _loss_after(self, gain: float) -> float:
         """Return the current loss minus `gain`.
 
-        In least squares, `gain` is exact. For other losses it is an estimate, which may be too high. As a safeguard,
-        the result is then at least half of the full model's loss.
+        In least squares, `gain` is exact. For other losses it may be an overestimate, so the result is never less than
+        half of the loss of the model with all the kept features.
         """
         is_exact = self._objective.scale is Scale.ADDS
         return max(self.model.loss - max(gain, 0), 0 if is_exact else self.model.expansion.loss / 2)
 
     def _chance_gain(self, member: Binned) -> float:
         """Return the smallest fall in loss that is significant for this candidate, assuming independent rows."""
-        # Subtract 2 because Akaike's (AIC) penalty, twice the noise variance, is already subtracted from every gain.
+        # The fall in loss must reach z² times the noise variance. Every gain already has Akaike's (AIC) penalty of
+        # twice the noise variance taken off, so 2 is subtracted here too.
         return (self._z_needed(member) ** 2 - 2) * self.model.expansion.noise
 
     def _beats_its_parts(self, gain: Gain) -> Accepted | None:
@@ -246,8 +248,8 @@ class Evaluator:
     def _is_significant(self, accepted: Accepted) -> bool:
         """Return whether the candidate's gain (fall in loss) is still statistically significant after its penalties.
 
-        A squared z-score is proportional to the gain, so a gain of `gain * (z_needed / z) ** 2` would just reach the
-        threshold. The gain after penalties must exceed that amount.
+        The gain is proportional to the squared z-score. So `gain * (z_needed / z) ** 2` is the gain at which the
+        z-score would equal `z_needed`. The gain after penalties must exceed that amount.
         """
         member = accepted.gain.member
         z, net = min(self._z_scores(member)), self.net_gain(member) - self._presence_gain(member)
@@ -263,17 +265,18 @@ class Evaluator:
         return self._joint_gain(member.presence) if member.presence else 0.0
 
     def _cross_validated_z_scores(self, member: Binned) -> list[float]:
-        """Return a cross-validated z-score of the candidate's fall in loss, for each way of grouping dependent rows.
+        """Return cross-validated z-scores of the candidate's fall in loss, one for each way of clustering the rows.
 
-        The first z-score assumes that all rows are independent.
+        Rows in one cluster, such as one customer's rows, may be correlated. The first z-score treats all rows as
+        independent.
         """
         clusterings = [*self._objective.clusterings, *self._pool.groups_that_fix(member)]
         return [cross_validated_z(self.model, self._gains[member], self._changes(member), each) for each in clusterings]
 
     def _z_needed(self, member: Binned) -> float:
         """Return the z-score threshold, with a multiple-comparison correction for the candidates that competed."""
-        # Count the candidates that are at most as complex as this one. For a generated feature, but not for a raw
-        # column, also count those that are slightly more complex.
+        # The competitors are the candidates that are at most as complex as `member`. If `member` is more complex than a
+        # raw column, slightly more complex candidates count as competitors too.
         cost = member.cost + SETTINGS.rival_cost if member.cost > SETTINGS.column_cost else member.cost
         interaction = member.candidate.interaction
         comparisons = max(self._pool.simpler_count(cost), 1) + (interaction.tries if interaction else 0)
@@ -301,8 +304,8 @@ class Evaluator:
     def _plainness(self, member: Binned) -> tuple[float, ...]:
         """Return a sort key that puts the most readable candidate first.
 
-        A candidate has an extra cost if it overlaps with features that are already in the model. That extra cost is a
-        noisy estimate, so it is halved and rounded down.
+        A candidate has an extra cost if it is redundant, for example if it is correlated with a feature in the model.
+        That extra cost is a noisy estimate, so it is halved and rounded down.
         """
         return (member.cost + min(self.redundancy.cost_of(member) - member.cost, 99) // 2, *member.plainness)
 

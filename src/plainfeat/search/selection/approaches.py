@@ -51,9 +51,9 @@ def following_the_level(selector: Selector, metric: str, most: int) -> Selector:
         steady = selector.under(replace(objective.approach, drifts=False))
         steady.select_forward(min(len(steady.choices) + 1, most))
         if follows(steady):
-            # Compare the alternative features by time-series cross-validation, because the training loss is misleading
-            # here. For example, a 12-month average may fit a trend best in training, but on later data it lags further
-            # behind the trend than last month's value does.
+            # Compare the features made from the target's past by time-series cross-validation, because training loss
+            # can mislead. For example, a 12-month average may fit a trend best in training, but on later data it lags
+            # further behind the trend than last month's value does.
             rivals = [rival for rival in steady.rivals[steady.members[-1]] if is_own_past(rival.candidate.node)]
             options = [selector, steady]
             for rival in [rival for rival in rivals if Shape.LINE in rival.shapes][:_FOLLOWERS]:

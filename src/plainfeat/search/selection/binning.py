@@ -89,7 +89,7 @@ class Binned:
 
     @property
     def places(self) -> Places:
-        """Each row's x position in the fitted effect: its category, or where its bin lies between spline knots."""
+        """Each row's x position in the fitted effect: its category, or its bin's place between two spline knots."""
         return Places(self.code_places.slots[self.codes], self.code_places.fractions[self.codes])
 
     @cached_property

@@ -80,11 +80,11 @@ class Expansion:
         return inverses, (inverses @ self._grams[..., -1:])[..., 0]
 
     def explained_by(self, terms: Iterable[int]) -> float:
-        """Return the fall in loss from fitting these model terms, plus a constant that is the same for any terms."""
+        """Return the fall in loss from fitting these terms, plus a constant that cancels in comparisons."""
         return float((self.ridge_fit(terms)[1] * self._grams[..., -1]).sum())
 
     def drop_losses(self, terms: Sequence[int]) -> Floats:
-        """Return how much the loss rises when each of these terms is dropped, minus the rise expected from noise."""
+        """Return the rise in loss from dropping each term, minus the rise expected for a term that is pure noise."""
         (inverses, coefficients), losses = self.ridge_fit(terms), []
         for own in map(self.design.columns_of, terms):
             inverse, effects = inverses[:, own, own], coefficients[:, own, None]

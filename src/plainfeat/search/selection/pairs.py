@@ -96,7 +96,7 @@ def _interaction_strengths(model: Submodel, members: list[Binned]) -> Floats:
 def _contrasts(member: Binned, count: int) -> np.ndarray:
     """Return `count` orthonormal basis functions (contrasts) of a feature, with a value for each of its bins.
 
-    A number uses polynomials of its rank. A category uses indicators of its most common values.
+    A numeric feature uses polynomials of its rank. A categorical feature uses indicators of its most common values.
     """
     shares = member.counts / member.counts.sum()
     ranks = np.append((np.cumsum(shares) - shares / 2)[:MISSING], 0.5) - 0.5

@@ -79,7 +79,7 @@ class CandidatePool:
         return added
 
     def members_for(self, candidates: Iterable[Candidate]) -> list[Binned]:
-        """Return each candidate's binned form, reusing any earlier bins. Don't add the candidates for screening."""
+        """Return each candidate in binned form, reusing earlier bins. Unlike `add`, this adds nothing to screen."""
         candidates, members = list(candidates), []
         list(self._bin_new(candidates))
         for candidate in candidates:
@@ -120,8 +120,8 @@ class CandidatePool:
         """Return each grouping of the rows, by id or by date, in which the candidate is constant within each group.
 
         For example, a host's age is the same in all of that host's listings, so those rows are not independent
-        evidence. Two kinds of candidate are exempt, because they are meant to identify the group: the grouping's own
-        column, and a learned feature such as a target encoding.
+        evidence. A candidate that is meant to identify groups is an exception: the host id does not get the grouping by
+        host, and a learned feature (such as a target encoding) gets no groupings.
         """
         candidate, codes = member.candidate, member.codes
         others = (

@@ -192,7 +192,7 @@ class Selector:
             on_step()
 
     def add_weak_columns(self, most: int) -> None:
-        """If the unused raw columns are jointly significant, add some of them, using a lower z-score threshold."""
+        """Add some raw columns that are too weak alone, if the unused columns are jointly significant."""
         columns = self._unused_columns() if len(self.choices) < most else []
         risk = max(SETTINGS.weak_false_alarm, SETTINGS.weak_rows / len(self.objective.weights))
         if not columns or global_p_value(self.without(), columns) > (risk if self.choices else SETTINGS.false_alarm):
@@ -265,9 +265,10 @@ class Selector:
         return accepted
 
     def _best_for(self, *vacated: int) -> Accepted | None:
-        """Return the best accepted candidate to replace the features at `vacated`, or to add if `vacated` is empty.
+        """Return the best candidate to replace the features at the positions `vacated`, or None if none qualifies.
 
-        Variations of the top candidates, such as other time windows, are generated and tried too.
+        With no positions, return the best candidate to add. Variations of the top candidates, such as other time
+        windows, are generated and tried too.
         """
         evaluator = self.evaluator(*vacated)
         screened = self._by_estimated_net_gain(evaluator, None)
@@ -289,7 +290,7 @@ class Selector:
             # subtract only half of the complexity penalty.
             return gains[member] * noise - evaluator.charge(member, gains[member] * noise, cost) / 2
 
-        # The cost of redundancy with the kept features is slow to compute, so compute it only for the top candidates.
+        # It is slow to measure how much a candidate repeats the kept features, so do that only for the top candidates.
         best = sorted(gains, key=lambda member: -net(member, member.cost))[: 2 * _SCREENED_FOR_TIES]
         nets = {member: net(member, evaluator.redundancy.cost_of(member)) for member in best}
         return sorted((member for member in best if nets[member] > -np.inf), key=lambda member: -nets[member])

@@ -29,8 +29,8 @@ from plainfeat.models.question import future_parts
 from plainfeat.search.results.final_fit import Fitted
 from plainfeat.thresholds import CLEAR_Z
 
-# For each calendar cycle: (the shifts to try first, the cycle's length). A shift moves the prediction times by that
-# many days or hours, to test the model there.
+# For each calendar cycle: (the shifts to try first, the cycle's length). The model is tested with its prediction times
+# moved by each shift, in days or hours.
 _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
     "weekday": (range(1, 7), 7),
     "day": ((9, 18, 27), 31),
@@ -39,9 +39,9 @@ _STEPS: dict[Cycle, tuple[Sequence[int], int]] = {
 # The most rows used to test the model on other days or hours. It is small because each row is labelled and scored at up
 # to 30 other prediction times.
 _MOST_ROWS = 10_000
-# A model fails on a day or hour if its R² there is clearly below its usual R², by more than the share `_FAILING`. A few
-# days or hours are tested first. If R² falls by more than the share `_WEAK` on any of those, every day or hour of the
-# cycle is tested.
+# A model fails on a day or hour if its R² there is below its usual R² by significantly more than the share `_FAILING`.
+# To save time, only a few days or hours are tested first. If R² falls by more than the share `_WEAK` on one of them,
+# all the days or hours are tested.
 _FAILING, _WEAK = 0.5, 0.2
 # A fall in R² is measured relative to the model's usual R². A usual R² near 0 would make a tiny fall look large, so the
 # divisor is at least this value.
@@ -114,9 +114,9 @@ def _sample(problem: Problem, rows: Indices) -> tuple[Indices, pl.Series]:
     # The factor of 1.2 allows for months of different lengths.
     examples = rows[examples[:-1][steps < 1.2 * steps.min(initial=np.iinfo(np.intp).max)]]
     if problem.question.conditions:
-        # The rows will be moved to other days or hours. A customer who fails the user's conditions on Monday has no
-        # row, but may meet them on Tuesday. So sample from all pairs of an entity and a time, and not only from the
-        # existing rows.
+        # The test moves each row's prediction time to other days or hours. A customer who fails the user's conditions
+        # on Monday has no row, but may meet the conditions on Tuesday. So sample from all (entity, time) pairs,
+        # including the pairs that have no row.
         entities = np.unique(problem.entities, return_index=True)[1]
         count = len(entities) * len(examples)
         pairs = random.choice(count, min(count, 3 * _MOST_ROWS), replace=False)

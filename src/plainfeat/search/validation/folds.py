@@ -114,9 +114,9 @@ def random_parts(problem: Problem, rows: Indices, count: int, seed: int) -> Indi
     order = random.permutation(len(rows))
     if problem.task.name != "regression":
         order = order[np.argsort(_classes(problem, rows)[order], kind="stable")]
-    # Deal the rows out to the parts in turn. With many parts, the order is 0, 37, 74 and so on, modulo `count`. These
-    # jumps spread each class over the whole range, so the first 20 of 100 parts are also a stratified sample. 37 shares
-    # no factor with `count`, so every part gets rows.
+    # Deal the rows out like cards. With 100 parts, they go to part 0, 37, 74, 11 and so on. A caller may take the first
+    # 20 parts as a holdout, and the jumps give those parts their share of even a rare class. 37 has no common factor
+    # with `count`, so every part gets rows.
     return np.asarray(np.argsort(order) * (1 if count < 10 else 37) % count)
 
 

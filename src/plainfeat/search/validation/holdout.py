@@ -31,8 +31,8 @@ FEWEST_DEVELOPMENT_ROWS = 2 * FEWEST_ROWS
 # if its label is known when the holdout starts.
 _LEAST_DEVELOPMENT_SHARE = 0.2
 
-# Training skips a row if its features' time windows reach into a period that the event log does not cover. If that
-# would skip more than this share of the rows, those rows are kept instead.
+# Training skips a row if its features' time windows reach into a period that the event log does not cover. If more than
+# this share of the rows would be skipped for that reason, none are skipped.
 _MOST_SKIPPED = 0.5
 
 

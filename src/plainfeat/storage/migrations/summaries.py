@@ -115,8 +115,9 @@ class _ColumnEstimator:
             columns[f"{node.table.name}.{node.column}"] = self._column(column)
             for name in (name for name in features_of(column.reads) if self._nodes[name] == node):
                 lookups |= {join_name(link): LookupMatch(self._filled(name)) for link in route_to_lookup(node, log)}
-        # The duplicate check compares only the columns that the features read. If they read just the key and the time,
-        # two different records can look the same. The check is then turned off by setting `has_copies`.
+        # The duplicate check compares only the columns that the features read. If the features read just the key and
+        # the time, two different records can look the same. So set `has_copies` (duplicates may be normal), which turns
+        # the check off.
         match, has_copies = self._match(log) if log else None, not columns
         return replace(summary, columns=columns, lookups=lookups, match=match, has_copies=has_copies)
 

@@ -196,9 +196,9 @@ def _from_text(cells: pl.Series, wanted: ColumnType | None, request: ColumnReque
 def _infer_from_frame(cells: pl.Series, request: ColumnRequest) -> Typed | None:
     """Parse a DataFrame's text column as times or numbers, or return None if it should stay text.
 
-    ISO dates are always converted. Dates after the prediction time must be hidden to prevent leakage, and that can't be
-    done while they are text. Other dates and numbers are converted in only two cases: during a fit, which saves their
-    format, and for a source such as pandas, which may have failed to parse them.
+    ISO dates are always converted, because a date after the prediction time would leak if it stayed text. Other dates
+    and numbers are converted in only two cases: during a fit, which saves their format, and for a source such as
+    pandas, which may have left them unparsed.
     """
     if request.declared.kind in LABEL_KINDS:
         return None

@@ -29,8 +29,8 @@ INTEGER_TYPES = (pl.Int64, pl.UInt64, pl.Int128)
 LARGEST_EXACT_FLOAT = 2**53
 # A column with more distinct numbers than this is treated as a measurement, not as categories such as 1, 2 and "3+".
 MOST_SCALE_POINTS = 12
-# A text column can still be read as numbers if it has many different words, such as "on request" and "sold". But those
-# words must fill at most this share of its cells.
+# A column of numbers may contain words, such as "on request" and "sold". If it has many different words, it is read as
+# numbers only if the words fill at most this share of its cells.
 LARGEST_WORD_SHARE = 0.2
 # If at most this share of a numeric column's cells are not numbers, they are treated as typing errors. The share is
 # low, so that a rare but real category, such as "3+", is not mistaken for an error.
@@ -109,8 +109,8 @@ def infer_numbers(cells: pl.Series, request: ColumnRequest) -> tuple[pl.Series, 
         return None
     words = name_words(request.name)
     is_named_as_date = _DATE_NAMES.intersection(words[:1] + words[-1:]) and "to" not in words
-    # Dates after the prediction time are hidden from features. A date that is read as a plain number would not be
-    # hidden, and could leak future information, so raise an error.
+    # Features read a date after the prediction time as null, to prevent leakage. A date that is parsed as a plain
+    # number would escape that rule, so raise an error.
     if is_named_as_date and not _is_label(request) and parsed.numbers.is_between(*SPREADSHEET_DAYS).all():
         raise request.refuse_cell(
             parsed.plain,
@@ -171,8 +171,8 @@ def _find_words(parsed: ParsedNumbers, cells: pl.Series, request: ColumnRequest)
     Raise an error for an invalid cell with digits, such as "12kg", so that its number is not silently read as missing.
     """
     is_misspelt = parsed.is_invalid & cells.str.contains(r"\d")
-    # If this column had words in the training data, they were read as missing. So if new data comes as a DataFrame, a
-    # few invalid cells with digits are also read as missing.
+    # If this column had words in the training data, they were read as missing. In that case a few cells such as "12kg"
+    # are read as missing too, but only if the new data has types of its own, as a DataFrame does.
     was_taken = not request.source.is_untyped and request.frozen is not None and request.frozen.has_words
     if is_misspelt.any() and not (was_taken and _is_rare(is_misspelt)):
         raise request.refuse_cell(

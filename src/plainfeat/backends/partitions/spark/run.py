@@ -61,8 +61,8 @@ _ARROW_SCHEMA = pa.schema({name: _ARROW_TYPES[kind] for name, kind in _Parcel.__
 def read_summary(log: PartitionedLog, progress: Progress) -> ScanSummary:
     """Scan an event log, and return its summary.
 
-    If no samples are wanted, only the records with a missing key or time matter. Spark then filters to those records
-    first, which is faster.
+    The summary counts the records with a missing key or time, and holds a sample for each of `log.choosers`. With no
+    choosers only that count is needed, so Spark first filters out the complete records, which is faster.
     """
     scan = log.survey.scan
     if isinstance(scan, SparkScan) and not log.choosers and (names := _key_and_time_if_plain(log)):

@@ -104,8 +104,8 @@ def _choose(r: Relation, first: SqlOperand, second: SqlOperand, choose: Combine)
     model = next((value for value in (a, b) if value.type is Type.UNKNOWN), b if a.type is Type.NULL else a)
     sql = choose(a.sql, b.sql)
     if a.type is b.type is Type.UNKNOWN:
-        # The query must fail if only one of the two columns has a time zone. Otherwise the database would silently
-        # assume the session's time zone for the other column. That assumption is acceptable for dates, but not for
+        # The query must fail if one column has a time zone and the other has none. Otherwise the database would
+        # silently use the session's time zone for the column that has none. That is acceptable for dates, but not for
         # timestamps.
         clash: Condition = r.sql("a <> b", a=values.has_type(r, a, "is_zoned"), b=values.has_type(r, b, "is_zoned"))
         if a.zoning.if_zoned is b.zoning.if_zoned is None:

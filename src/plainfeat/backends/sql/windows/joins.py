@@ -101,8 +101,8 @@ class RecordJoin:
     def _round_down(self, instant: Sql, hint: str) -> Sql:
         """Round `instant`, a timestamp of the prediction rows, down to midnight if the joined table has only dates.
 
-        A record with only a date is known when that day ends. So records from the day of the prediction must not be
-        used.
+        A record with only a date becomes available when that day ends. Rounding down excludes the records from the day
+        of the prediction.
         """
         r, spec, clock, name = self._rows, self._spec, self._at.clock, str(self._spec.time)
         kind = self._table.type_of(name, spec.stored.column(name), Type.TIME)
@@ -312,8 +312,8 @@ def _latest_needed(node: Aggregate) -> int | None:
         return None
     if edges_of(window)[0] is not None:
         return 0
-    # A recent record may be unusable: it fails the filter, it is not yet known, or its computed key is null. Then the
-    # most recent usable records cannot be picked before the join to the prediction rows.
+    # Picking each entity's latest records before the join works only if every record is usable. A record is unusable if
+    # it fails the filter, is not yet known, or has a computed key that is null.
     if node.where is not None or spec.waits or _derived_keys(spec):
         return None
     if isinstance(window, LastEvents):

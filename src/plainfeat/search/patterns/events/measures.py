@@ -345,8 +345,8 @@ def rolled_up(history: LogProfile, spec: TableSpec) -> TableSpec | None:
     }
     totals[f"number of {records_noun(spec)}"] = Aggregate("count", spec, EVERYTHING)
     name, owner = plural_phrase(by.node, spec), identified(spec.key[0]) if spec.key else ""
-    # Start the new table's name with the entity if the name could otherwise clash with another table's name. For
-    # example, "orders" becomes "buyer orders" or "seller orders".
+    # Put the entity in front of the new table's name if two tables could otherwise get the same name. For example,
+    # "orders" becomes "buyer orders" or "seller orders".
     name = f"{owner} {name}" if name == spec.name or records_noun(spec).startswith(f"{owner} ") else name
     rollup = Rollup(spec, None, (by.name,), tuple(sorted(totals.items())))
     table = TableSpec("events", name, spec.key, spec.on, spec.time, zone=spec.zone, rollup=rollup)

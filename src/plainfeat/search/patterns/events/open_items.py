@@ -22,12 +22,12 @@ from plainfeat.thresholds import (
     NEARLY_ALL,
 )
 
-# A test of whether one table closes another's items, as returns close loans. Among the prediction rows whose entity has
-# a return, the share with exactly as many returns as loans must exceed this.
+# A table of returns may close the items in a table of loans. To test this, take the prediction rows with at least one
+# return. Over this share of those rows must have exactly as many returns as loans.
 _OFTEN_LEVEL = 0.15
-# Used to test whether one table closes another's items, as returns close loans. An item is returned some time after it
-# is lent, so a short time window sometimes has more returns than loans. The number of such windows must exceed this
-# fraction of the number of windows with more loans than returns.
+# Used to test whether one table closes another's items, as returns close loans. A loan made before a short time window
+# may be returned inside it, so some windows should have more returns than loans. The test needs: (windows with more
+# returns) > this number * (windows with more loans).
 _CATCHING_UP = 0.3
 
 
@@ -67,8 +67,8 @@ class OpenItems(Pattern):
 def _of_one_table(history: LogProfile) -> Iterator[Candidate | None]:
     """Yield aggregates of the records that are still open, or overdue, at the prediction time.
 
-    A later timestamp with nulls, such as `paid_at`, is taken as a record's closing time. A later timestamp without
-    nulls, such as `due_at`, may be its deadline.
+    This uses the time columns that are usually later than the record's own time. One with nulls, such as `paid_at`, is
+    taken as the closing time. One without nulls, such as `due_at`, may be the deadline.
     """
     later = (column.profile for column in history.usable if column.comes_later)
     stamps = [profile for profile in later if profile.kind in TIME_KINDS and isinstance(profile.node, Col)]

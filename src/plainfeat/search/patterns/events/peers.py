@@ -87,7 +87,7 @@ def _matching(spec: TableSpec, names: Sequence[str]) -> TableSpec:
 
 
 def _reversed(spec: TableSpec, name: str) -> TableSpec:
-    """Return the table joined with its two entity columns swapped, such as payments from the payee to the payer."""
+    """Return `spec` joined in the reverse direction, to find payments from a row's payee to its payer."""
     label = f"{records_noun(spec)} with the same {identified(spec.on[0])} and {identified(name)} the other way round"
     return replace(spec, key=(*spec.key, name), on=(name, *spec.on), label=label)
 
@@ -155,7 +155,7 @@ class Rivals(Pattern):
             yield replace(compared, is_one_idea=bool(view.key))
 
     def _views(self, history: LogProfile) -> list[TableSpec]:
-        """Return versions of the event table that are joined by a group, such as region, or by no key at all."""
+        """Return copies of the table with a coarser join key: a group such as region, or no key at all."""
         spec, declared = history.spec, {each.spec.on for each in self.inputs.histories}
         is_plain_log = spec.role == "events" and spec.key and not (spec.rollup or spec.parent or spec.is_untimed)
         if not is_plain_log or isinstance(spec.observed_from, str) or spec.name in self.inputs.problem.sampled:

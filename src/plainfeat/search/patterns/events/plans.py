@@ -17,8 +17,8 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import Pattern
 
-# The base complexity cost of a planned value. A human forecaster looks at plans first, so a planned value costs less
-# than an aggregate of past records.
+# The base complexity cost of a planned value. It is lower than that of an aggregate of past records, so that the search
+# prefers plans, as a human forecaster does.
 _COST = costs.COLUMN + costs.TIE_BREAK
 
 

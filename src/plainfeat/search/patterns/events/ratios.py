@@ -74,8 +74,8 @@ def _words(above: EventSummary, below: EventSummary) -> str | None:
         per_record = f"{records_noun(table)} per {singular(records_noun(below.measure.table))}"
         what = "number" if quantity is None else f"total {phrase(quantity, table)}"
         return f"{what} of {per_record}" if above.function != "mean" and table != below.measure.table else None
-    # The words "per unit of" describe a ratio of totals. They also fit a ratio of averages over the same records,
-    # because the two ratios are equal. So both columns must make sense as totals.
+    # "Price per unit of weight" means total price / total weight, so both columns must make sense as totals. The words
+    # also fit mean price / mean weight over the same records, which is the same number.
     column, add_up = below.measure.column, all(s.measure.misfit(AGGREGATES["sum"]) is not None for s in (above, below))
     is_alike = table == below.measure.table and above.function == below.function
     if quantity is None or not (add_up and is_alike and column and column.profile.is_positive):

@@ -16,20 +16,20 @@ from plainfeat.search.candidates import Candidate, one_idea
 from plainfeat.search.patterns.events.measures import Derived, EventSummary, Measurement, derived_from, measures_in
 from plainfeat.search.patterns.protocol import MOST_TRIED, Pattern
 
-# The choices for how many past days, weeks or years to average over. The default is the first choice for which the
-# log's history is long enough.
+# The choices for how many past days, weeks or years to average over. The default is the first choice that fits within
+# the log's history.
 _CYCLES = {Duration(1, "d"): (28, 14, 7, 3), Duration(1, "w"): (8, 4, 12, 2), Duration(1, "y"): (3, 2)}
 # A seasonal forecast takes its day-of-week pattern from the last 52 weeks, and its level from the last 4 or 8 weeks.
 _WEEK, _WEEKS_A_YEAR, _LEVEL_WEEKS = Duration(1, "w"), 52, (4, 8)
-# Seasonal features are skipped if the number in the predicted period's length is above this limit. For example, a
-# period of "136 minutes" is unlikely to line up with a daily, weekly or yearly cycle.
+# Seasonal features are skipped if the predicted period is more than this many of its own unit (minutes, days and so
+# on). For example, "136 minutes" is unlikely to line up with a daily, weekly or yearly cycle.
 _ROUND_COUNT = 90
 
 
 class Season(Pattern):
     @cached_property
     def _usual(self) -> list[EventSummary]:
-        """The initial seasonal aggregates, such as sales last Monday and on the last eight Mondays."""
+        """The first seasonal aggregates to try, such as sales last Monday and on the last eight Mondays."""
         measures = [m for m in measures_in(self.inputs) if m.table.role == "events" and not m.is_condition]
         measures = [m for m in measures if m.argument is None or (m.column and m.column.profile.is_quantity)]
         found, period = [], predicted_period(self.inputs.problem)
@@ -59,8 +59,8 @@ class Season(Pattern):
             if problem.question.is_own_past(summary.node):
                 longest = problem.longest_window(summary.measure.table.stored.name)
                 yield from _with_a_years_pattern(leader, summary, window, longest)
-            # Also measure current activity in other tables, or grouped by other keys. For example, the number of trips
-            # in a whole city is less noisy than the number at one station.
+            # Also try recent activity that is measured in another table or by another key. For example, a whole city's
+            # trips show how busy today is, with less noise than one station's trips.
             for other in (each for each in self._usual if getattr(each.window, "ago", None) == window.ago):
                 if other.measure.argument == summary.measure.argument and (pace := _pace(other)):
                     words = f"how busy {records_noun(other.measure.table)} are now"
@@ -114,8 +114,8 @@ def _with_a_years_pattern(
 ) -> Iterator[Candidate]:
     """Yield seasonal forecasts: the last year's day-of-week pattern, scaled to the level of recent weeks.
 
-    With less than a year of history, the pattern comes from the whole history. The recent weeks span at most `longest`
-    seconds, so that they don't reach into a gap in the event log.
+    With less than a year of history, the pattern comes from the whole history. The level is measured over at most
+    `longest` seconds, because a longer window could include an outage in the event log.
     """
     table, pace = summary.measure.table, summary.measure.history.pace
     if window.ago != _WEEK or table.rollup or pace.is_late:

@@ -22,7 +22,7 @@ from plainfeat.search.patterns.protocol import MOST_PAIRED, MOST_PARTNERS, Patte
 # over several windows. The other functions are grouped by kind (such as spread or trend), and only the simplest of each
 # kind is tried, over one window.
 _PLAIN = 0.4
-# The numbers of latest records to aggregate over, as in "the last 5 orders".
+# The values of n to try in aggregates over the last n records, as in "the last 5 orders".
 _EVENT_COUNTS = (5, 10, 20)
 
 

@@ -42,8 +42,8 @@ class TwoSides(Pattern):
             around = (near for pattern in self._one_sided for near in pattern.neighbours(leader.parts[0]))
             yield from map(self._difference, filter(None, around))
         elif isinstance(own := leader.origin, EventSummary):
-            # A difference always has the same order, such as home minus away, and is built from its first side. So if
-            # `leader` is about the away team, start from the same aggregate for the home team.
+            # A difference, such as home minus away, is always built from the home team's aggregate. So if `leader` is
+            # about the away team, start from the same aggregate for the home team.
             first = next((one for one, other in self._others.items() if other == own.measure.table), own.measure.table)
             for measure in self._one_sided[0].measures:
                 if (measure.table, measure.argument, measure.where) == (first, own.measure.argument, own.measure.where):

@@ -35,9 +35,10 @@ from plainfeat.thresholds import (
 _MOST_DIVISOR_WORDS = 3
 # A positive column counts as a size, like an income, if its 90th percentile is over this many times its 10th.
 _WIDE_RANGE = 4.0
-# Two columns are alike enough to subtract if their quartiles differ by under this fraction of the interquartile range.
+# Two columns are similar enough to subtract if each quartile of one is close to the same quartile of the other. The
+# difference must be below this fraction of the first column's interquartile range.
 _SAME_SPREAD = 0.15
-# The ratios that people commonly use, such as money per area. Each kind of denominator maps to its kinds of numerator.
+# Ratios that people commonly use, such as money per area, as {kind of denominator: kinds of numerator}.
 _SAID_PER = {
     Measure.THINGS: {Measure.MONEY, Measure.AREA, Measure.WEIGHT, Measure.LENGTH, Measure.THINGS},
     Measure.TIME: {Measure.MONEY, Measure.LENGTH, Measure.THINGS},
@@ -93,7 +94,7 @@ class Arithmetic(Pattern):
     @cached_property
     def quantities(self) -> dict[Node, Quantity]:
         columns = self.inputs.columns
-        # Of a series such as `bill_1` to `bill_12`, only the first is used. Otherwise every pair would get a ratio.
+        # In a series such as `bill_1` to `bill_12`, only the first column is used, to avoid a ratio for every pair.
         later = {profile for series in numbered_series(columns) for profile in series[1:]}
         own = [as_it_is(p) for p in columns if p.is_quantity and p.kind is not Kind.COORDINATE and p not in later]
         found = {}
@@ -188,7 +189,7 @@ def _named_ratios(above: Quantity, below: Quantity) -> Iterator[Feature]:
 def _gaps(first: Quantity, second: Quantity) -> Iterator[Feature]:
     """Yield the difference of two years, two temperatures, or two columns with similar names and distributions.
 
-    In the last case, their ratio may be yielded too.
+    For two similar columns, their ratio may be yielded too.
     """
     if unit_of(first.candidate.node) != unit_of(second.candidate.node):
         return

@@ -22,8 +22,8 @@ MOST_LISTED = 60
 _KIND_COSTS = {Kind.ENTITY_ID: costs.CLAUSE, Kind.COORDINATE: costs.COMPARISON + costs.PHRASE}
 # A numeric column needs this many distinct values to be tried as a category. With fewer, a curve fits just as well.
 _FEWEST_CODES = 5
-# A numeric column may hold category codes if the mean outcome changes erratically between consecutive values. The
-# measure (the von Neumann ratio) must exceed this. It is about 1 for random jumps, and near 0 for a smooth curve.
+# A numeric column may hold category codes if the mean outcome jumps erratically between consecutive values. The von
+# Neumann ratio measures this: about 1 for random jumps, and near 0 for a smooth curve. It must exceed this limit.
 _JAGGED = 0.5
 
 
@@ -70,7 +70,8 @@ def may_be_codes(profile: Profile, outcomes: Floats) -> bool:
     codes = np.unique(as_numbers(profile.values), return_inverse=True)[1]
     rows = np.bincount(codes)
     means = np.column_stack([np.bincount(codes, each) / rows for each in outcomes.T])
-    # Each pair of consecutive values is weighted by the row count of the rarer value.
+    # The mean outcome of a rare value is noisy. So each pair of consecutive values is weighted by the row count of the
+    # rarer value.
     weights, centred = np.minimum(rows[1:], rows[:-1]), means - outcomes.mean(axis=0)
     steps, spreads = np.diff(means, axis=0) ** 2, centred[1:] ** 2 + centred[:-1] ** 2
     return bool(weights @ steps.sum(axis=1) > _JAGGED * weights @ spreads.sum(axis=1))

@@ -56,7 +56,10 @@ class PastOutcomes(Pattern):
                 yield from self._of(f"around the same {_date_words(profile)}", _days(profile), costs.GUESSED)
 
     def neighbours(self, leader: Candidate) -> Iterator[Candidate]:
-        """Yield variations of the target encoding `leader` that add a second category, such as by ad and site."""
+        """Yield variations of the target encoding `leader` that also group by a second column.
+
+        For example, an encoding by ad becomes an encoding by ad and site.
+        """
         labels = {profile.node: profile for profile in self.inputs.columns if profile.names_things}
         if leader.recipe and leader.is_target_encoding and (own := labels.pop(leader.recipe.chains[0][0], None)):
             for other in list(labels.values())[:MOST_PARTNERS]:
@@ -91,8 +94,8 @@ def _group_words(profile: Profile) -> str:
 def _areas(point: Point) -> tuple[tuple[Node, ...], ...]:
     coordinates = (point.first, point.second)
     extent = max(float(np.ptp(np.quantile(part.numbers, [0.01, 0.99]))) for part in coordinates) or 1.0
-    # Choose how often to halve the map's width, so that even in a dense area, the smallest grid cells hold only about
-    # as many rows as a target encoding needs for one group.
+    # Each halving makes the grid cells half as wide. Halve until, even in a dense area, a cell holds only about as many
+    # rows as a target encoding needs for one group.
     halvings = min(round(math.log2(len(point.first.numbers)) / 2) + 4, _MOST_HALVINGS)
     widths = [2.0 ** (math.ceil(math.log2(extent)) - halving) for halving in range(halvings, _FIRST_HALVING - 1, -1)]
 

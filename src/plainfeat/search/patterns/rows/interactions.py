@@ -161,7 +161,10 @@ def _variation(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(masses: Floats, pair: Pair) -> Floats:
-    """Add five average rows' weight to each cell of a two-way table, to shrink a sparse cell's mean towards 0."""
+    """Add the weight of five average rows to each cell of a two-way table.
+
+    A cell's mean is its total divided by its weight, so the mean of a cell with few rows shrinks towards 0.
+    """
     return np.asarray(masses + 5 * pair.masses.sum() / len(pair.first.codes))
 
 
@@ -195,7 +198,10 @@ class Rules(Pattern):
 
 
 class Multipliers(Pattern):
-    """Generates one curve that each group scales differently: "Temperature, with a multiplier for each flavour"."""
+    """Generates interactions in which all groups share one curve, and each group has its own multiplier.
+
+    An example is "Temperature, with a multiplier for each flavour".
+    """
 
     def for_pair(self, pair: Pair) -> Iterator[Candidate]:
         first, second = pair.first, pair.second
@@ -236,7 +242,7 @@ def _levels(member: Binned) -> tuple[Feature, Groups, str] | None:
 
 
 def _multipliers(pair: Pair, groups: Groups) -> tuple[Floats, Floats]:
-    """Return each group's multiplier of the shared curve for `pair.first`, and each group's total row weight."""
+    """Return how strong the effect of `pair.first` is in each group, as a multiplier, and each group's weight."""
     bands, masks = bands_of(pair.first), np.array(list(groups.values()))
     masses, effects = (np.einsum("ai,ijk,gj->gak", bands, t, masks, optimize=True) for t in (pair.masses, pair.effects))
     return group_multipliers(effects / np.maximum(masses, 1e-300), masses.sum(axis=2)), masses.sum(axis=(1, 2))
