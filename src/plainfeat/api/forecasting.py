@@ -1,4 +1,4 @@
-"""Forecasts several periods with one model. It always looks equally far ahead, so the prediction time varies."""
+"""Forecasts several periods with one model. The lead time is fixed, so each period has its own prediction time."""
 
 from functools import partial
 from typing import Any

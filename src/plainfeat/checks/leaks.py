@@ -379,7 +379,9 @@ def _traced(subject: FunctionUnderTest, leaking: Columns, unknowns: Sequence[Unk
             continue
         try:
             found = _changes(subject, left, unknowns[:count], row, unknowns[-1].at)
-        except Exception:  # The function did run with everything hidden, so a later step will find the cause.
+        except Exception:
+            # The user's function failed on this partly removed data. It ran earlier with all future data removed, so
+            # the last step of this loop will still find the cause of the leak.
             continue
         cause = _CAUSE_WORDS[unknown.cause].format(column=unknown.column)
         for name, (place, value) in found.items():

@@ -31,9 +31,9 @@ class Settings:
     # `charge_growth`. The penalty is capped at `most_charge`, a share of the loss.
     charge_growth: float = 1.7
     most_charge: float = 0.35
-    # Complexity penalties are a share of the remaining loss. In an almost perfect model that loss is near 0, so the
-    # penalties would vanish and trivial features would be kept. To prevent that, the remaining loss is counted as at
-    # least this share of the explained loss.
+    # A complexity penalty is a share of the explained loss or of the remaining loss, whichever is smaller. An almost
+    # perfect model has no remaining loss, so it would keep trivial features for free. To prevent that, the remaining
+    # loss is counted as at least this share of the explained loss.
     least_stake: float = 0.15
     # (units, share): a curve replaces a straight line only if its loss is lower by at least this penalty: `units *
     # noise variance + share * gain`. The gain is the fall in loss from adding the curve to the model.

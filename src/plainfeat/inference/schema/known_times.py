@@ -169,7 +169,7 @@ def filled_times(table: Table, times: Sequence[str], columns: Mapping[str, Colum
 
 
 def data_span(database: Database, tables: Sequence[TableSpec], at: np.ndarray) -> tuple[int, int]:
-    """Return the first prediction time, and the latest time in the main table or in any log. Both are in seconds."""
+    """Return the first prediction time and the end of the data, in seconds. A log ends at its 99th percentile."""
     logs = (spec for spec in tables if spec.role == "events" and not (spec.is_untimed or spec.parent or spec.rollup))
     ends = (database.time_column(spec).dt.epoch("s").quantile(0.99) or 0 for spec in logs)
     return int(at.min()), int(max([at.max(), *ends]))
