@@ -182,7 +182,7 @@ def _observed_throughout(node: Node) -> Node:
     """Remove an aggregate's `observed_from` setting if the setting names a column.
 
     Such a column says when observation of each entity began. Snapshots lack that column, because they have only a key
-    and a prediction time.
+    and a prediction time. A rate keeps the setting, because it divides by the length of the observed period.
     """
     if not isinstance(node, Aggregate) or not isinstance(node.table.observed_from, str):
         return node

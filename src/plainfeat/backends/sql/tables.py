@@ -84,7 +84,7 @@ class StoredTable(Relation):
         return times.from_numbers(self, self._column(name), format, zone, is_start=is_prediction_time)
 
     def typed_null(self, name: str) -> Sql:
-        """Return a SQL null that has the column's type, so that any part of the query can test that type."""
+        """Return a SQL null that has the column's type, for SQL that checks the type without reading a row."""
         return self._select(self.stored(name)).limit(0).subquery()
 
     def has_record(self, condition: Sql) -> Sql:

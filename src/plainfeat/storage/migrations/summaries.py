@@ -48,8 +48,7 @@ _FILTERED_SHARE = 0.2
 def gather_the_summaries(content: dict[str, Any]) -> None:
     """Merge the separately stored statistics of each event log into one entry, changing the parsed JSON in place.
 
-    A table that was aggregated from a log keeps a separate entry here. The function `completed` later merges that entry
-    into the log's entry.
+    This function doesn't merge the entry of a table that was aggregated from a log. `completed` does that later.
     """
     if not (norms := (content["findings"] or {}).get("norms")):
         return
