@@ -119,6 +119,15 @@ def test_rows_before_a_log_begins_are_not_labelled_zero():
     assert min(months_of(read(loans(), monthly_rows(first=date(2020, 8, 1)), time="at"))) == "2021-01"
 
 
+@pytest.mark.parametrize(("facts", "first"), [({}, "2021-01"), ({"observed_from": date(2020, 1, 1)}, "2020-08")])
+def test_a_declared_end_says_nothing_about_the_start_of_a_log(facts, first):
+    log = pf.Events("ausleihen", key="leser", time="zeit", observed_until=date(2023, 1, 1), **facts)
+    rows, options = monthly_rows(first=date(2020, 8, 1)), Options(schema=[log], time="at")
+    target = log.next("1mo").count()
+    problem = read_data(rows, {"ausleihen": loans()}, options, target=target, own=[], infers_tables=True).problem
+    assert min(months_of(problem)) == first
+
+
 def test_check_false_and_exclude_take_a_log_as_it_is():
     log = pl.concat([loans(150), loans(150)])
     assert len(read(log, monthly_rows(), "y", time="at", check=False)) == monthly_rows().height

@@ -104,9 +104,8 @@ def without_gaps(problem: Problem, logs: Sequence[TableSpec], own: Sequence[Node
         records = daily_records(problem.database, log)
         said, unlabelled = _gaps_of(problem, at, records), _before_start(problem, at, log, records)
         if log.observed_until is not None:
-            # The user has declared when observation ends, so trust the log's first and last periods even if they are
-            # empty. A log of rare events, such as deaths, may really have no records in those periods.
-            said, unlabelled = {gap: words for gap, words in said.items() if not gap.is_final}, {}
+            # The user has declared when observation ends, so an empty period at the end of the log is not a gap.
+            said = {gap: words for gap, words in said.items() if not gap.is_final}
         gaps = tuple(said)
         touched = touches_gaps(problem, at, [question.target, *question.conditions, *own], {log.name: gaps})
         touched |= touches_gaps(problem, at, future_parts(question.target), {log.name: tuple(unlabelled)})
