@@ -20,7 +20,8 @@ from plainfeat.definitions.columns import Column
 from plainfeat.definitions.nodes import Col, Node, TableSpec, aggregates_in, rewrite, tables_in
 from plainfeat.definitions.unit_inference import unit_of
 from plainfeat.definitions.windows import Next
-from plainfeat.engine.batch import MEMORY_BYTES, Batch
+from plainfeat.engine.batch import Batch
+from plainfeat.engine.caching import MEMORY_BYTES
 from plainfeat.engine.plans import Definitions, Plan
 from plainfeat.engine.prepare.cells import StoredCells
 from plainfeat.engine.prepare.database import Database

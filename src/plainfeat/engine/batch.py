@@ -12,8 +12,7 @@ from plainfeat.definitions.durations import as_time
 from plainfeat.definitions.nodes import Node, TableSpec, Trend
 from plainfeat.definitions.windows import LastEvents, Window
 from plainfeat.engine.aggregate.histories import Histories
-from plainfeat.engine.caching import MEMORY_BYTES as MEMORY_BYTES
-from plainfeat.engine.caching import cached_property
+from plainfeat.engine.caching import MEMORY_BYTES, cached_property
 from plainfeat.engine.columns.numpy_columns import Values, as_series, single
 from plainfeat.engine.columns.values import blanked, is_empty, nulls, numbers_of, presence, stretched
 from plainfeat.engine.formulas.scope import Scope

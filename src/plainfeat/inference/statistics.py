@@ -5,8 +5,6 @@ import polars as pl
 from scipy.special import chdtrc
 
 from plainfeat.definitions.durations import DAY_SECONDS
-from plainfeat.engine.prepare.spans import bulk_of, daily_counts
-from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, Indices, as_numbers
 from plainfeat.thresholds import SAMPLE_ROWS
 
@@ -18,16 +16,6 @@ def sample_of(height: int, size: int = SAMPLE_ROWS) -> np.ndarray:
     if height <= size:
         return np.arange(height)
     return np.sort(np.random.default_rng(0).choice(height, size, replace=False))
-
-
-def is_in_bulk(days: Floats) -> Flags:
-    """Return one flag for each time. The flag is False for an outlying date, such as a typo or a placeholder.
-
-    The same rule (`bulk_of`) finds the first and last day of a log.
-    """
-    whole = np.floor(days).astype(np.int64)
-    active, counts = daily_counts(whole)
-    return np.isin(whole, active[bulk_of(active, counts)])
 
 
 def ranks(numbers: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from plainfeat.definitions.wording.words import counted, listed
+from plainfeat.definitions.wording.words import counted, listed, listed_names
 from plainfeat.errors import PlainfeatError
 from plainfeat.models.fairness import FALSE_ALARMS, LEAST_ASSOCIATION
 from plainfeat.models.metrics import METRICS, Score, number_words, score_words
@@ -118,7 +118,7 @@ def _backtest_exhibits(backtest: Backtest, task: Task, by_trees: bool) -> Iterat
     stretch, known = (
         ("period", "only what was known and settled before it") if backtest.is_forward else ("fold", "the other folds")
     )
-    naive = listed([f'"{label}"' for label in dict.fromkeys(period.naive_label for period in periods)], "or")
+    naive = listed_names(dict.fromkeys(period.naive_label for period in periods), "or")
     scorer = "boosted trees on its features" if by_trees else "that model"
     yield Exhibit(
         "Backtest",

@@ -152,9 +152,11 @@ def refuse_other_spelling(
     "rating" would ignore a delay that was declared for "Rating", and could leak future values. `spelling` returns the
     same text for all names of one column. `words` describes the column in the error message.
     """
-    for other, column in () if name in declarations else declarations.items():
+    if name in declarations or not (own := spelling(name)):
+        return
+    for other, column in declarations.items():
         changes_values = column.known or column.codes or column.zone
-        if changes_values and spelling(name) and spelling(name) == spelling(other):
+        if changes_values and spelling(other) == own:
             raise PlainfeatError(f'The declaration of {words} is under "{other}". Spell it "{name}" in columns.')
 
 

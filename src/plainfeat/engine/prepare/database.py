@@ -17,11 +17,11 @@ from plainfeat.engine.prepare.availability import Standpoint
 from plainfeat.engine.prepare.logs import Log, read_log
 from plainfeat.engine.prepare.rollups import RollupBuilder
 from plainfeat.engine.prepare.sources import NO_READINGS, Readings, Sources, reads_any
-from plainfeat.engine.prepare.spans import bulk_of, daily_counts
+from plainfeat.engine.prepare.spans import is_in_bulk
 from plainfeat.engine.times.clock import NEVER, Clock, day_of, zone_of
 from plainfeat.engine.windows.selections import GroupedLog
 from plainfeat.errors import PlainfeatError
-from plainfeat.kernels.arrays import Flags, Integers, Places
+from plainfeat.kernels.arrays import Places
 from plainfeat.tables.readings import Reading
 from plainfeat.tables.table import Table
 
@@ -154,7 +154,7 @@ class Database:
                 # A date that is too late to fit in an integer timestamp is stored as NEVER - 1. Such dates are ignored.
                 counts = (moments < NEVER - 1) & (True if log.is_usable is None else log.is_usable)
                 if self._ignores_strays and stored.role == "events":
-                    counts[counts] = _is_in_bulk(log.clock.days(moments[counts]))
+                    counts[counts] = is_in_bulk(log.clock.days(moments[counts]))
                 if name == stored.time:
                     first = int(log.times.min(initial=NEVER, where=counts))
                 last = int(moments.max(initial=-NEVER, where=counts))
@@ -175,9 +175,3 @@ class Database:
             scope = Scope(self.sources.cells(spec), self.sources, None)
         known: dict[Node, pl.Series] = {}
         return [scope.values(formula, known) for formula in formulas]
-
-
-def _is_in_bulk(days: Integers) -> Flags:
-    active, counts = daily_counts(days)
-    bulk = active[bulk_of(active, counts)]
-    return np.asarray((days >= bulk.min(initial=NEVER)) & (days <= bulk.max(initial=-NEVER)))

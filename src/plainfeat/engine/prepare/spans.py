@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plainfeat.kernels.arrays import Integers
+from plainfeat.kernels.arrays import Flags, Integers, Numbers
 from plainfeat.thresholds import FEWEST_CASES, FEWEST_FOR_A_SHAPE
 
 # Dates are outliers (strays) only if few records have them: at most `_STRAY_SHARE` of the records, or `_FEW_STRAYS` in
@@ -41,6 +41,14 @@ def bulk_of(days: Integers, counts: Integers) -> slice:
     if counts.sum() < FEWEST_FOR_A_SHAPE:
         return slice(0, len(days))
     return slice(_late_strays(-days[::-1], counts[::-1]), len(days) - _late_strays(days, counts))
+
+
+def is_in_bulk(days: Integers | Numbers) -> Flags:
+    """Return False for each time that is on an outlying date, and True for the others. Times are in days."""
+    whole = np.floor(days).astype(np.int64) if days.dtype.kind == "f" else np.asarray(days, np.int64)
+    active, counts = daily_counts(whole)
+    bulk = active[bulk_of(active, counts)]
+    return (whole >= bulk[0]) & (whole <= bulk[-1]) if len(bulk) else np.zeros(len(days), np.bool_)
 
 
 def _late_strays(days: Integers, counts: Integers) -> int:

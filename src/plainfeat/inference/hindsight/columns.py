@@ -12,11 +12,12 @@ from plainfeat.definitions.builders.expressions import Feature, col
 from plainfeat.definitions.columns import UNDECLARED, Column
 from plainfeat.definitions.nodes import Col, TableSpec
 from plainfeat.engine.prepare.cells import cleaned
+from plainfeat.engine.prepare.spans import is_in_bulk
 from plainfeat.errors import PlainfeatError
 from plainfeat.inference.findings import DataFinding
 from plainfeat.inference.problem import Problem
 from plainfeat.inference.schema.known_times import filled_times
-from plainfeat.inference.statistics import DAY_MICROSECONDS, is_in_bulk, ranks
+from plainfeat.inference.statistics import DAY_MICROSECONDS, ranks
 from plainfeat.inference.thresholds import FEW_VALUES
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
@@ -175,7 +176,7 @@ class ColumnReader:
         return filled_times(self._table(lookup), times, dict(lookup.columns))
 
     def _table(self, spec: TableSpec | None) -> Table:
-        return self.problem.database.table(spec.name) if spec else self.problem.rows
+        return self.problem.table(spec.name if spec else None)
 
     def _values(self, spec: TableSpec | None, name: str) -> pl.Series:
         if spec is not None:

@@ -13,9 +13,10 @@ from plainfeat.definitions.nodes import Aggregate, Call, Described, Lit, Node, a
 from plainfeat.engine.aggregate.targets import seconds_to_first, window_ends
 from plainfeat.engine.batch import Batch
 from plainfeat.engine.prepare.database import Database
+from plainfeat.engine.prepare.spans import is_in_bulk
 from plainfeat.engine.times.clock import zone_of
 from plainfeat.errors import PlainfeatError
-from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, is_in_bulk, ranks
+from plainfeat.inference.statistics import DAY_MICROSECONDS, are_correlated, ranks
 from plainfeat.kernels.arrays import Flags
 from plainfeat.models.bases import Floats, as_numbers
 from plainfeat.models.question import Question, future_parts
